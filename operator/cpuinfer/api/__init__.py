@@ -1,0 +1,1 @@
+"""The public contract: the resource, its status and its reasons."""

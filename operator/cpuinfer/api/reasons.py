@@ -1,0 +1,151 @@
+"""Every reason that a condition can carry. The troubleshooting page is generated from this table."""
+
+from enum import Enum
+
+
+class Outlook(Enum):
+    FINE = "Nothing to do"
+    WORKING = "Reconciling"
+    WAITING = "Reconciling, then Stalled after ten minutes"
+    STALLED = "Stalled"
+
+
+class Reason(Enum):
+    """A member's name is what users see; its value is the outlook, the meaning and the way out."""
+
+    def __init__(self, outlook: Outlook, meaning: str, way_out: str = "") -> None:
+        self.outlook = outlook
+        self.meaning = meaning
+        self.way_out = way_out
+
+    Serving = Outlook.FINE, "The current spec answers."
+    ScaledToZero = Outlook.FINE, "`replicas` is 0."
+
+    # Before a pod
+    InvalidSpec = Outlook.STALLED, "Fields contradict each other, the model or the image.", "Change the named field."
+    ModelNotFound = Outlook.STALLED, "The source has no such model.", "Correct `model.uri`; a private one needs a token."
+    RevisionNotFound = Outlook.STALLED, "The model has no such branch, tag or commit.", "Correct `model.revision`."
+    ModelAccessDenied = (
+        Outlook.STALLED,
+        "The model is gated, or the credential was refused.",
+        "Accept the model's terms and set `model.tokenSecretRef`.",
+    )
+    InvalidModel = Outlook.STALLED, "`config.json` is missing, malformed or too large.", "Repair the named file."
+    UnsupportedModel = (
+        Outlook.STALLED,
+        "vLLM cannot load these weights on a CPU: GGUF, none at all, or an unknown architecture.",
+        "Choose a safetensors model, or a newer `runtime.image`.",
+    )
+    UnsupportedQuantization = (
+        Outlook.STALLED,
+        "This vLLM or this CPU has no kernel for the checkpoint's quantization.",
+        "Choose another checkpoint, or a newer `runtime.image`.",
+    )
+    SourceUnreachable = (
+        Outlook.WORKING,
+        "The Hub or other source does not answer. It is retried; running pods are unharmed.",
+        "If it lasts, check the endpoint, the proxy and the CA bundle.",
+    )
+    RateLimited = Outlook.WORKING, "The source answers 429. It is retried.", "Set `model.tokenSecretRef`."
+    SecretNotFound = Outlook.STALLED, "A Secret, or its key, is missing or empty.", "Create it; no edit is needed."
+    ConfigMapNotFound = Outlook.STALLED, "A ConfigMap, or its key, is missing.", "Create it; no edit is needed."
+    InsufficientMemory = (
+        Outlook.STALLED,
+        "The weights, the KV cache and vLLM do not fit the memory limit.",
+        "Raise `resources.limits.memory`, or remove it to have it sized.",
+    )
+    ContextTooLong = (
+        Outlook.STALLED,
+        "The context exceeds the model's, or does not fit the KV cache.",
+        "Lower `engine.maxModelLen` or raise `engine.kvCacheGiB`.",
+    )
+    NameConflict = (
+        Outlook.STALLED,
+        "An object that the operator would create exists and belongs to something else.",
+        "Delete that object, or rename the service.",
+    )
+    QuotaExceeded = Outlook.STALLED, "A ResourceQuota has no room.", "Raise the quota or lower `resources`."
+    AdmissionDenied = (
+        Outlook.STALLED,
+        "The API server, Pod Security, a LimitRange or a policy refused an object.",
+        "Change what the quoted message names.",
+    )
+    Suspended = Outlook.STALLED, "`suspend` is set and the current spec is not applied.", "Unset `suspend`."
+
+    # Around it
+    Scheduling = Outlook.WORKING, "The pod is being created, placed or pulled."
+    Downloading = Outlook.WORKING, "The init container is fetching the weights."
+    Loading = Outlook.WORKING, "vLLM is starting and has not produced a token yet."
+    RollingOut = Outlook.WORKING, "Pods of an earlier spec are still being replaced."
+    Unschedulable = (
+        Outlook.WAITING,
+        "No node has room, or none matches.",
+        "Add a node, lower `resources` or relax `pod.nodeSelector`.",
+    )
+    RolloutBlocked = (
+        Outlook.WAITING,
+        "There is no room for a new pod beside the old one.",
+        "Make room, or set `rollout.strategy: Replace` and accept a gap.",
+    )
+    ClaimUnbound = Outlook.WAITING, "No volume was found or made for a claim.", "Set `cache.storageClassName`."
+    MountFailed = Outlook.WAITING, "A volume cannot be attached or mounted.", "Repair what the quoted event names."
+    ClaimFull = Outlook.STALLED, "The cache has no room for the model.", "Raise `cache.size`."
+    ImagePullFailed = (
+        Outlook.STALLED,
+        "An image cannot be pulled.",
+        "Correct `runtime.image` or `runtime.imagePullSecrets`.",
+    )
+    ContainerCannotStart = (
+        Outlook.STALLED,
+        "The kubelet cannot create or start the container.",
+        "Check `runtime.command`, `runtime.profile` and `pod.env`.",
+    )
+    CorruptModel = Outlook.STALLED, "A file does not match the source's digest, or is unsafe.", "Repair the source."
+    DownloadFailed = Outlook.WAITING, "The download failed for another cause. It resumes.", "Read the quoted error."
+
+    # Inside it
+    OutOfMemory = Outlook.STALLED, "The container ran out of memory.", "Raise `resources.limits.memory`."
+    IllegalInstruction = (
+        Outlook.STALLED,
+        "The image was built for instructions that the node's CPU lacks.",
+        "Choose other nodes with `pod.nodeSelector`, or another `runtime.image`.",
+    )
+    UnsupportedDtype = Outlook.STALLED, "This CPU or image has no bfloat16.", "Set `engine.dtype: float32`."
+    UnrecognizedArgument = (
+        Outlook.STALLED,
+        "vLLM rejected a flag.",
+        "Correct `engine.extraArgs`, or set `runtime.version` to the image's.",
+    )
+    RuntimeMismatch = (
+        Outlook.STALLED,
+        "The image is not the version or profile that was assumed.",
+        "Set `runtime.version`, `runtime.profile` or `runtime.preload`.",
+    )
+    RemoteCodeRequired = (
+        Outlook.STALLED,
+        "The model needs code from its own repository.",
+        "Read that code, then set `engine.trustRemoteCode`.",
+    )
+    CompilerMissing = Outlook.STALLED, "The image lacks g++ or triton-cpu.", "Unset `engine.compile`, or change image."
+    SharedMemoryTooSmall = Outlook.STALLED, "`/dev/shm` is full.", "Raise `sharedMemory`."
+    PermissionDenied = (
+        Outlook.STALLED,
+        "The pod's user cannot read the image or write the cache.",
+        "Set `pod.securityContext`, or choose an image that runs as any user.",
+    )
+    ThreadBindingFailed = Outlook.STALLED, "Pinning threads to NUMA nodes failed.", "Set `engine.threadBinding: None`."
+    EngineFrozen = (
+        Outlook.WORKING,
+        "The engine stopped making progress and is being restarted.",
+        "If it recurs, look for a starved or swapping node.",
+    )
+    Crashed = Outlook.WAITING, "vLLM exited for another cause.", "Read the quoted exception."
+
+
+class Problem(Exception):
+    """Something that keeps a service from working, in the user's terms."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(f"{reason.name}: {message}")
+        self.reason = reason
+        self.message = message

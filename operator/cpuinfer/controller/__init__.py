@@ -1,0 +1,1 @@
+"""The operator: watches, a work queue, and one pass for each service."""

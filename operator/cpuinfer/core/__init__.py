@@ -1,0 +1,1 @@
+"""Every decision, as pure functions: sizing, the objects and the diagnosis."""

@@ -1,0 +1,1 @@
+"""Reads and downloads models. Runs in the init container and in Jobs."""
