@@ -1,6 +1,9 @@
-"""What is known of a model before it is downloaded."""
+"""What is known of a model before it is downloaded, and the lines that a fetching pod prints."""
+
+from pydantic import field_validator
 
 from cpuinfer.api.base import Json, Model
+from cpuinfer.api.reasons import Problem, Reason
 
 
 class ModelFile(Model):
@@ -18,3 +21,41 @@ class Listing(Model):
     weight_bytes: int
     config: Json
     """`config.json`, or an adapter's `adapter_config.json`."""
+    max_seq_length: int | None = None
+    """The longest input that a sentence-transformers model was made for."""
+
+
+class Inspection(Model):
+    """The line that an inspection prints."""
+
+    listings: list[Listing]
+    """One for each item of the order, in its order."""
+
+
+class Progress(Model):
+    """The line that a download prints every few seconds, in bytes."""
+
+    done: int
+    total: int
+
+
+class Failure(Model):
+    """The last line of a fetching pod that exits with 1."""
+
+    reason: str
+    """The name of a `Reason`."""
+    message: str
+
+    @field_validator("reason")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in Reason.__members__:
+            raise ValueError("not a reason")
+        return name
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Failure":
+        return cls(reason=problem.reason.name, message=problem.message)
+
+    def to_problem(self) -> Problem:
+        return Problem(Reason[self.reason], self.message)
