@@ -1,0 +1,67 @@
+"""Installs the programs that the tests need: conda-forge's into the cache, Debian's onto the machine."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Iterable
+
+from testbed import CACHE
+from testbed.process import lock, run, say
+
+KUBERNETES = "1.34.3"
+EVERYWHERE = (
+    f"kubernetes-client=={KUBERNETES}",
+    f"kubernetes-server=={KUBERNETES}",
+    "kubernetes-helm=4",
+    "openshift-cli=4",
+    "etcd=3",
+    "openssl",
+    "crane",
+)
+LINUX_ONLY = (f"kubernetes-node=={KUBERNETES}", "coredns", "runc", "seaweedfs", "traefik")
+KIND = ("kind",)
+
+
+def ensure() -> None:
+    """Put kubectl, helm and the rest on PATH, installing them first if need be."""
+    provide("tools", EVERYWHERE + LINUX_ONLY if sys.platform == "linux" else EVERYWHERE)
+
+
+def ensure_kind() -> None:
+    provide("kind", KIND)
+
+
+def provide(name: str, specs: tuple[str, ...]) -> None:
+    prefix = CACHE / name
+    stamp, wanted = prefix / "specs.txt", "\n".join(specs)
+    with lock(name):
+        if not stamp.exists() or stamp.read_text() != wanted:
+            say(f"Installing {', '.join(specs)} into {prefix}")
+            asyncio.run(_install(specs, str(prefix)))
+            stamp.write_text(wanted)
+    others = [folder for folder in os.get_exec_path() if folder != str(prefix / "bin")]
+    os.environ["PATH"] = os.pathsep.join([str(prefix / "bin"), *others])
+
+
+async def _install(specs: tuple[str, ...], prefix: str) -> None:
+    import rattler  # Slow to import, and most runs install nothing.
+
+    downloads = CACHE / "conda"
+    records = await rattler.solve(
+        ["conda-forge"], specs, rattler.Gateway(downloads / "index"), virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, prefix, downloads / "packages", show_progress=sys.stderr.isatty())
+
+
+def ensure_debian(packages: Iterable[str]) -> None:
+    """Install whichever of these Debian packages are missing. Needs root."""
+    missing = [
+        name
+        for name in packages
+        if run("dpkg-query", "--show", "--showformat=${db:Status-Status}", name, check=False).stdout != "installed"
+    ]
+    if missing:
+        say(f"Installing the Debian packages {', '.join(missing)}")
+        apt = ("env", "DEBIAN_FRONTEND=noninteractive", "apt-get")
+        run(*apt, "update")
+        run(*apt, "install", "--yes", "--no-install-recommends", *missing)
