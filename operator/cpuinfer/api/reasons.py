@@ -22,8 +22,9 @@ class Reason(Enum):
     ScaledToZero = Outlook.FINE, "`replicas` is 0."
 
     # Before a pod
+    Inspecting = Outlook.WORKING, "The model's files are being listed."
     InvalidSpec = Outlook.STALLED, "Fields contradict each other, the model or the image.", "Change the named field."
-    ModelNotFound = Outlook.STALLED, "The source has no such model.", "Correct `model.uri`; a private one needs a token."
+    ModelNotFound = Outlook.STALLED, "The source has no such model.", "Correct `model.uri`, or give a credential."
     RevisionNotFound = Outlook.STALLED, "The model has no such branch, tag or commit.", "Correct `model.revision`."
     ModelAccessDenied = (
         Outlook.STALLED,
@@ -133,7 +134,7 @@ class Reason(Enum):
         "The pod's user cannot read the image or write the cache.",
         "Set `pod.securityContext`, or choose an image that runs as any user.",
     )
-    ThreadBindingFailed = Outlook.STALLED, "Pinning threads to NUMA nodes failed.", "Set `engine.threadBinding: None`."
+    ThreadBindingFailed = Outlook.STALLED, "Pinning threads to NUMA nodes failed.", "Set `engine.threadBinding: nobind`."
     EngineFrozen = (
         Outlook.WORKING,
         "The engine stopped making progress and is being restarted.",

@@ -1,0 +1,95 @@
+"""Generates the CustomResourceDefinition from the models: `python -m cpuinfer.api.crd`."""
+
+from cpuinfer.api import manifests
+from cpuinfer.api.base import Json
+from cpuinfer.api.kinds import INFERENCE_SERVICE
+from cpuinfer.api.resource import NAME_LIMIT, NAME_PATTERN, InferenceService
+
+_READY = '.status.conditions[?(@.type=="Ready")]'
+_COLUMNS = (
+    ("Model", "string", ".spec.model.uri"),
+    ("Ready", "string", f"{_READY}.status"),
+    ("Reason", "string", f"{_READY}.reason"),
+    ("Replicas", "integer", ".status.readyReplicas"),
+    ("URL", "string", ".status.url"),
+    ("Age", "date", ".metadata.creationTimestamp"),
+)
+
+
+def _structural(node: Json, definitions: Json) -> Json:
+    """Kubernetes allows no `$ref` and no `anyOf` with null."""
+    node = {key: value for key, value in node.items() if key != "title"}
+    if choices := node.pop("anyOf", None):
+        (choice,) = (each for each in choices if each.get("type") != "null")
+        return _structural(choice | node, definitions)
+    if reference := node.pop("$ref", None):
+        return _structural(definitions[reference.rpartition("/")[2]] | node, definitions)
+
+    # Defaults stay out of the schema, where they would be written into users' objects for good.
+    default = node.pop("default", None)
+    if "description" in node:
+        node["description"] = " ".join(node["description"].split())
+        if isinstance(default, bool) or (default and isinstance(default, str)):
+            node["description"] += f" Default: `{str(default).lower() if isinstance(default, bool) else default}`."
+    if node.get("additionalProperties") is False:
+        del node["additionalProperties"]
+    for key in node.keys() & {"items", "additionalProperties"}:
+        node[key] = _structural(node[key], definitions)
+    if "properties" in node:
+        node["properties"] = {name: _structural(each, definitions) for name, each in node["properties"].items()}
+    return dict(sorted(node.items()))
+
+
+def schema() -> Json:
+    generated = InferenceService.model_json_schema()
+    definitions = generated.pop("$defs")
+    root = _structural(generated, definitions)
+    root["required"] = ["spec"]
+    root["properties"]["metadata"] = {"type": "object"}
+    # /scale fails on an object without replicas.
+    root["properties"]["spec"]["properties"]["replicas"]["default"] = 1
+    # Flux and Helm take an object without a status for healthy.
+    root["properties"]["status"]["default"] = {"observedGeneration": -1}
+    root["x-kubernetes-validations"] = [
+        {
+            "rule": f"size(self.metadata.name) <= {NAME_LIMIT} && self.metadata.name.matches('{NAME_PATTERN}')",
+            "message": f"metadata.name must be at most {NAME_LIMIT} lower-case letters, digits and hyphens, "
+            "starting with a letter",
+        }
+    ]
+    return root
+
+
+def definition() -> Json:
+    kind = INFERENCE_SERVICE
+    columns = [{"name": name, "type": type, "jsonPath": path} for name, type, path in _COLUMNS]
+    message = {"name": "Message", "type": "string", "jsonPath": f"{_READY}.message", "priority": 1}
+    scale = {
+        "specReplicasPath": ".spec.replicas",
+        "statusReplicasPath": ".status.replicas",
+        "labelSelectorPath": ".status.selector",
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{kind.plural}.{kind.group}"},
+        "spec": {
+            "group": kind.group,
+            "names": {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower(), "shortNames": ["cis"]},
+            "scope": "Namespaced",
+            "versions": [
+                {
+                    "name": kind.version,
+                    "served": True,
+                    "storage": True,
+                    "additionalPrinterColumns": [*columns, message],
+                    "subresources": {"status": {}, "scale": scale},
+                    "schema": {"openAPIV3Schema": schema()},
+                }
+            ],
+        },
+    }
+
+
+if __name__ == "__main__":
+    print(manifests.dump([definition()]), end="")

@@ -1,0 +1,44 @@
+"""The kinds that the operator touches, and the names and labels that it gives them."""
+
+from typing import NamedTuple
+
+GROUP = "cpuinference.dev"
+
+SERVICE_LABEL = f"{GROUP}/service"
+COMPONENT_LABEL = f"{GROUP}/component"
+REPLAN_ANNOTATION = f"{GROUP}/replan"
+TEMPLATE_ANNOTATION = f"{GROUP}/template"
+APPLIED_ANNOTATION = f"{GROUP}/applied"
+
+
+class Kind(NamedTuple):
+    group: str
+    version: str
+    plural: str
+    name: str
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}".lstrip("/")
+
+
+INFERENCE_SERVICE = Kind(GROUP, "v1alpha1", "cpuinferenceservices", "CpuInferenceService")
+
+CLAIM = Kind("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
+CONFIG_MAP = Kind("", "v1", "configmaps", "ConfigMap")
+EVENT = Kind("", "v1", "events", "Event")
+NODE = Kind("", "v1", "nodes", "Node")
+POD = Kind("", "v1", "pods", "Pod")
+SECRET = Kind("", "v1", "secrets", "Secret")
+SERVICE = Kind("", "v1", "services", "Service")
+DEPLOYMENT = Kind("apps", "v1", "deployments", "Deployment")
+REVISION = Kind("apps", "v1", "controllerrevisions", "ControllerRevision")
+JOB = Kind("batch", "v1", "jobs", "Job")
+LEASE = Kind("coordination.k8s.io", "v1", "leases", "Lease")
+BUDGET = Kind("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget")
+INGRESS = Kind("networking.k8s.io", "v1", "ingresses", "Ingress")
+HTTP_ROUTE = Kind("gateway.networking.k8s.io", "v1", "httproutes", "HTTPRoute")
+ROUTE = Kind("route.openshift.io", "v1", "routes", "Route")
+SECURITY_CONSTRAINTS = Kind("security.openshift.io", "v1", "securitycontextconstraints", "SecurityContextConstraints")
+
+EXPOSURES = (ROUTE, INGRESS, HTTP_ROUTE)

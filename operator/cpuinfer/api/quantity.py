@@ -1,0 +1,35 @@
+"""Kubernetes quantities and durations."""
+
+import math
+from decimal import Decimal
+
+MIB = 2**20
+GIB = 2**30
+
+
+def parse(quantity: str | int | float) -> Decimal:
+    # Imported late: the client library takes half a second to load.
+    from kubernetes.utils.quantity import parse_quantity
+
+    return Decimal(parse_quantity(quantity))  # type: ignore[no-untyped-call]
+
+
+def seconds(duration: str) -> int:
+    from kubernetes.utils.duration import parse_duration
+
+    return int(parse_duration(duration).total_seconds())
+
+
+def memory(size: int) -> str:
+    """Rounded up to a mebibyte, and spelt as the API server would."""
+    mebibytes = math.ceil(size / MIB)
+    return f"{mebibytes}Mi" if mebibytes % 1024 else f"{mebibytes // 1024}Gi"
+
+
+def cores(count: Decimal) -> str:
+    return f"{math.ceil(count * 1000)}m" if count % 1 else str(int(count))
+
+
+def gib(size: float) -> str:
+    """A number of gibibytes for a message."""
+    return f"{round(size / GIB, 1 if size >= GIB else 2):g}"

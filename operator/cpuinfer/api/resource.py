@@ -1,0 +1,73 @@
+"""A whole CpuInferenceService, as read from the API server or from a file."""
+
+import difflib
+import typing
+from typing import Any, Self
+
+from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from cpuinfer.api.base import Json, Model
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.api.spec import Spec
+from cpuinfer.api.status import Status
+
+# A Service's name is a DNS-1035 label, and the children's names add up to eleven characters.
+NAME_PATTERN = r"^[a-z]([-a-z0-9]*[a-z0-9])?$"
+NAME_LIMIT = 52
+
+
+class Metadata(Model):
+    name: str = Field(pattern=NAME_PATTERN, max_length=NAME_LIMIT)
+    namespace: str = "default"
+    uid: str = ""
+    generation: int = 0
+    annotations: dict[str, str] = {}
+
+
+class InferenceService(Model):
+    """A language model served on CPUs by vLLM, behind an OpenAI-compatible API."""
+
+    metadata: Metadata
+    spec: Spec
+    """What to serve. Only `model.uri` is required."""
+    status: Status = Status()
+    """What is being served."""
+
+    @classmethod
+    def parse(cls, manifest: Json) -> Self:
+        try:
+            return cls.model_validate(manifest)
+        except ValidationError as invalid:
+            raise Problem(Reason.InvalidSpec, " ".join(map(_explain, invalid.errors()))) from None
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace
+
+
+def _explain(error: ErrorDetails) -> str:
+    """Names the field and never repeats its value, which could be a pasted secret."""
+    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+    if error["type"] != "extra_forbidden":
+        return f"{path}: {error['msg']}."
+    *parents, field = error["loc"]
+    guesses = difflib.get_close_matches(str(field), _fields_at(parents), n=1)
+    return f"{path} is not a field." + "".join(f" Did you mean {guess}?" for guess in guesses)
+
+
+def _fields_at(path: list[str | int]) -> dict[str, Any]:
+    def fields(annotation: Any) -> dict[str, Any]:
+        candidates = (annotation, *typing.get_args(annotation))
+        model = next(each for each in candidates if isinstance(each, type) and issubclass(each, BaseModel))
+        return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+
+    found = fields(InferenceService)
+    for part in path:
+        if isinstance(part, str):
+            found = fields(found[part])
+    return found

@@ -1,0 +1,80 @@
+"""The status of a CpuInferenceService."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from cpuinfer.api.base import Model
+
+
+class Plan(Model):
+    revision: str
+    """The pinned commit or digest of the weights."""
+    image: str
+    """The vLLM image."""
+    dtype: str
+    """The type of weights and KV cache in memory."""
+    max_model_len: int
+    """The longest request, in tokens."""
+    kv_cache_gib: int = Field(alias="kvCacheGiB")
+    """The size of each worker's KV cache."""
+    kv_cache_tokens: int
+    """How many tokens the KV cache holds."""
+    threads: int
+    """OpenMP threads for each worker."""
+    cpu: str
+    """The CPU request."""
+    memory: str
+    """The memory request."""
+    memory_limit: str
+    """The memory limit."""
+    notes: list[str] = []
+    """The reason for each choice."""
+
+
+class Pin(Model):
+    uri: str
+    """The model or adapter."""
+    revision: str | None = None
+    """The revision that was asked for."""
+    resolved: str
+    """The commit or digest that it stood for."""
+
+
+class Condition(Model):
+    type: str
+    """`Ready`, `Available`, `Reconciling`, `Stalled`, `Exposed` or `UpToDate`."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether the condition holds."""
+    reason: str
+    """Why, as one word for programs."""
+    message: str
+    """Why, for people, with the way out."""
+    observed_generation: int = 0
+    """The generation that this describes."""
+    last_transition_time: str = Field("", json_schema_extra={"format": "date-time"})
+    """When `status` last changed."""
+
+
+class Status(Model):
+    observed_generation: int = -1
+    """The generation that the operator last saw."""
+    conditions: list[Condition] = Field(
+        [], json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    )
+    """The state of the service."""
+    url: str | None = None
+    """The outside address once it is admitted, else the one inside the cluster. The API is under `/v1`."""
+    replicas: int = 0
+    """The number of pods."""
+    ready_replicas: int = 0
+    """The number of pods that answer."""
+    selector: str | None = None
+    """The label selector of the pods, for `/scale`."""
+    plan: Plan | None = None
+    """What the operator chose, and why."""
+    pins: list[Pin] = []
+    """The exact weights of the model and of each adapter."""
+
+    def condition(self, type: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == type), None)
