@@ -11,6 +11,8 @@ class ModelFile(Model):
     size: int
     digest: str | None = None
     """`algorithm:hex`, where the source has one."""
+    origin: str | None = None
+    """What the source needs, beside the path, to find these bytes again: an ETag, or a place in a layer."""
 
 
 class Listing(Model):

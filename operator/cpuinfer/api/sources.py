@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from pydantic import AwareDatetime, Field
 
 from cpuinfer.api.base import Model
+from cpuinfer.api.listing import ModelFile
 from cpuinfer.api.reasons import Problem, Reason
 
 Scheme = Literal["hf", "pvc", "s3", "oci"]
@@ -63,7 +64,7 @@ class Source:
         # The uri is not quoted: a mistaken one may hold a password or a signature.
         raise _invalid(
             "model.uri must be owner/name, hf://owner/name, pvc://claim/path, s3://bucket/prefix or "
-            "oci://registry/repository:tag. For a mirror of the Hub, give owner/name and set the operator's HF_ENDPOINT."
+            "oci://registry/repository:tag. For a Hub mirror, give owner/name and set the operator's HF_ENDPOINT."
         )
 
     @property
@@ -93,6 +94,8 @@ class FetchItem(Model):
     revision: str | None = None
     pin: str | None = Field(default=None, pattern=rf"^([0-9a-f]{{40}}|{_DIGEST})$")
     adapter: bool = False
+    files: list[ModelFile] | None = None
+    """The listing at `pin`, to save `download` from making it again: for a modelcar, a pass over every layer."""
 
     @property
     def source(self) -> Source:

@@ -1,0 +1,163 @@
+"""The Hugging Face Hub, or a mirror of it.
+
+huggingface_hub builds a file's address and classifies errors. The requests are ours, because its client is shared by
+the whole process, lists with no timeout, retries for minutes and falls back on whatever token the machine has.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import quote
+
+import httpx2
+from huggingface_hub import errors, hf_hub_url
+from huggingface_hub.utils import hf_raise_for_status  # type: ignore[attr-defined]
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from cpuinfer import __version__
+from cpuinfer.adapters.store import CONNECT_SECONDS, READ_SECONDS, Chunks, Snapshot, Store, skip
+from cpuinfer.api.listing import ModelFile
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.api.sources import Source
+
+_MAX_PAGES = 20
+_CHECK_THE_WAY = "Check the operator's HF_ENDPOINT, proxy and CA bundle."
+
+
+class _Info(BaseModel):
+    sha: str = Field(pattern=r"^[0-9a-f]{40}$")
+
+
+class _LargeFile(BaseModel):
+    oid: str
+
+
+class _Entry(BaseModel):
+    type: str
+    path: str
+    size: int = Field(default=0, ge=0)
+    oid: str | None = None
+    lfs: _LargeFile | None = None
+
+    def to_file(self) -> ModelFile:
+        digest = f"sha256:{self.lfs.oid}" if self.lfs else f"gitsha1:{self.oid}"
+        usable = re.fullmatch(r"sha256:[0-9a-f]{64}|gitsha1:[0-9a-f]{40}", digest)
+        return ModelFile(path=self.path, size=self.size, digest=digest if usable else None)
+
+
+_ENTRIES = TypeAdapter(list[_Entry])
+
+
+class Hub(Store):
+    def __init__(self, source: Source, token: str | None) -> None:
+        self._source = source
+        self._token = (token or "").strip()
+        if not re.fullmatch(r"[!-~]*", self._token):
+            raise Problem(
+                Reason.ModelAccessDenied,
+                "the token holds a space or a character that no token has. Correct the Secret in model.tokenSecretRef.",
+            )
+        self._endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").strip().rstrip("/")
+        self._api = f"{self._endpoint}/api/models/{source.location}"
+        # httpx drops Authorization when a redirect leaves the origin, so the token never reaches a CDN.
+        self._client = httpx2.Client(
+            headers={"User-Agent": f"cpuinfer/{__version__}"}
+            | ({"Authorization": f"Bearer {self._token}"} if self._token else {}),
+            timeout=httpx2.Timeout(READ_SECONDS, connect=CONNECT_SECONDS),
+            follow_redirects=True,
+        )
+
+    def snapshot(self, pin: str | None) -> Snapshot:
+        pin = pin or self._resolve()
+        # Mirrors leave sizes out of the model's description, but not out of the tree.
+        tree, query = f"{self._api}/tree/{quote(pin, safe='')}", "recursive=true&expand=false"
+        files: list[ModelFile] = []
+        for _ in range(_MAX_PAGES):
+            with self._get(f"{tree}?{query}", pin) as response:
+                files += [entry.to_file() for entry in _ENTRIES.validate_json(response.read()) if entry.type == "file"]
+                if "next" not in response.links:
+                    return Snapshot(pin, files)
+                # Only the cursor is taken: a mirror may pass on a link to the Hub itself.
+                query = response.links["next"]["url"].partition("?")[2]
+        raise Problem(
+            Reason.InvalidModel, f"the repository holds over {len(files)} files. Set model.uri to a single model."
+        )
+
+    def read(self, pin: str, file: ModelFile, offset: int = 0) -> Chunks:
+        url = hf_hub_url(self._source.location, file.path, revision=pin, endpoint=self._endpoint)
+        headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={offset}-"} if offset else {})
+        with self._get(url, pin, headers, file) as response:
+            yield from skip(response.iter_bytes(), 0 if response.status_code == 206 else offset)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _resolve(self) -> str:
+        revision = self._source.revision
+        with self._get(f"{self._api}/revision/{quote(revision, safe='')}", revision) as response:
+            return _Info.model_validate_json(response.read()).sha
+
+    @contextmanager
+    def _get(
+        self, url: str, revision: str, headers: dict[str, str] | None = None, file: ModelFile | None = None
+    ) -> Iterator[httpx2.Response]:
+        try:
+            with self._client.stream("GET", url, headers=headers) as response:
+                hf_raise_for_status(response)
+                yield response
+        except errors.HfHubHTTPError as error:
+            raise self._refusal(error, revision, file) from None
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise self._unreachable(f"does not answer ({type(error).__name__}: {error})") from None
+        except ValidationError:
+            raise self._unreachable("does not answer as a Hub does") from None
+
+    def _refusal(self, error: errors.HfHubHTTPError, revision: str, file: ModelFile | None) -> Problem:
+        status = error.response.status_code
+        if isinstance(error, errors.GatedRepoError):
+            step = "with the account of" if self._token else "and set"
+            return Problem(
+                Reason.ModelAccessDenied,
+                f"the model is gated. Accept its terms on its Hub page {step} model.tokenSecretRef.",
+            )
+        if isinstance(error, errors.RevisionNotFoundError):
+            return Problem(
+                Reason.RevisionNotFound, f"there is no branch, tag or commit {revision!r}. Correct model.revision."
+            )
+        if isinstance(error, errors.DisabledRepoError):
+            return Problem(Reason.ModelAccessDenied, "the Hub has disabled this model. Change model.uri.")
+        if status == 429:
+            step = "" if self._token else " Set model.tokenSecretRef for a higher limit."
+            return Problem(Reason.RateLimited, f"the Hub answers 429, too many requests.{step}")
+        if status == 404 and file:
+            return Problem(Reason.DownloadFailed, f"the Hub lists {file.path} at {revision} but answers 404 for it.")
+        if status == 401 and self._token:
+            return Problem(
+                Reason.ModelAccessDenied, "the Hub refused the token (401). Renew the Secret in model.tokenSecretRef."
+            )
+        if isinstance(error, errors.RepositoryNotFoundError) or status == 404:
+            return self._not_found(told_apart=isinstance(error, errors.RepositoryNotFoundError))
+        if status in (401, 403):
+            return Problem(
+                Reason.ModelAccessDenied,
+                f"the Hub, or a mirror or proxy before it, denies access ({status}). "
+                "Check model.uri, and set model.tokenSecretRef to a token that may read it.",
+            )
+        return self._unreachable(f"answers {status}")
+
+    def _not_found(self, *, told_apart: bool) -> Problem:
+        if not told_apart and self._source.revision != "main":
+            return Problem(
+                Reason.ModelNotFound,
+                f"the Hub has no such model, or no revision {self._source.revision!r} of it. "
+                "Correct model.uri or model.revision.",
+            )
+        private = "give the token access to it" if self._token else "set model.tokenSecretRef"
+        return Problem(
+            Reason.ModelNotFound, f"the Hub has no such model. Correct model.uri or, if it is private, {private}."
+        )
+
+    def _unreachable(self, fact: str) -> Problem:
+        without_password = re.sub(r"[^/]*@", "", self._endpoint)
+        return Problem(Reason.SourceUnreachable, f"{without_password} {fact}. {_CHECK_THE_WAY}")

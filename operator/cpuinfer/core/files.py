@@ -1,0 +1,191 @@
+"""Which of a source's files vLLM loads. Repositories often hold the same weights several times."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from cpuinfer.api.base import Json
+from cpuinfer.api.listing import ModelFile
+from cpuinfer.api.reasons import Problem, Reason
+
+MODEL_CONFIG = "config.json"
+ADAPTER_CONFIG = "adapter_config.json"
+SENTENCE_CONFIG = "sentence_bert_config.json"
+
+_SAFETENSORS_INDEX = "model.safetensors.index.json"
+_PICKLE_INDEX = "pytorch_model.bin.index.json"
+_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+_SUPPORTING = (
+    *("*.json", "*.jinja", "*.py"),
+    *("tokenizer*", "*vocab*.txt", "merges.txt", "*.model", "*.tiktoken", "*.spm", "*.codes"),
+)
+# params.json makes vLLM look for Mistral's consolidated weights, and adapter_config.json for a base model.
+_NOT_SUPPORTING = ("*.index*.json", "params.json", ADAPTER_CONFIG, "trainer_state.json", "*results.json", ".*")
+_TEMPLATE_FOLDER = "additional_chat_templates"
+_SENTENCE_MODULE = re.compile(r"\d+_\w+")
+_SHARD = re.compile(r"[-_]\d+-of-(\d+)")
+
+Folder = dict[str, ModelFile]
+
+
+@dataclass(frozen=True)
+class Choice:
+    weights: list[ModelFile]
+    supporting: list[ModelFile]
+
+    @property
+    def files(self) -> list[ModelFile]:
+        return sorted([*self.weights, *self.supporting], key=lambda file: file.path)
+
+
+def is_safe(path: str) -> bool:
+    """Whether a path stays inside the folder that it is joined to."""
+    return path.isprintable() and "\\" not in path and not {"", ".", ".."} & set(path.split("/"))
+
+
+def config_file(files: Iterable[ModelFile], *, adapter: bool) -> ModelFile:
+    """The file that describes the model, or the reason that there is none."""
+    folders = _folders(files)
+    top, name = folders[""], ADAPTER_CONFIG if adapter else MODEL_CONFIG
+    if name in top:
+        return top[name]
+    if adapter:
+        raise Problem(Reason.InvalidModel, f"there is no {name}. Point model.adapters[].uri at a PEFT LoRA adapter.")
+    if ADAPTER_CONFIG in top:
+        raise Problem(
+            Reason.InvalidModel,
+            f"this is an adapter, with no {name}. List it in model.adapters, with its base model in model.uri.",
+        )
+    if _has_gguf(folders) and not _weights(top):
+        raise _no_weights(folders)
+    inner = sorted(path for path, folder in folders.items() if name in folder)
+    hint = f", though {inner[0]}/ has one" if inner else ""
+    raise Problem(Reason.InvalidModel, f"there is no {name}{hint}. Point model.uri at the folder that holds it.")
+
+
+def index_file(files: Iterable[ModelFile]) -> ModelFile | None:
+    """The index of the weights in the format that vLLM prefers."""
+    return _index_file(_folders(files)[""])
+
+
+def choose_model(files: Iterable[ModelFile], index: Json | None = None) -> Choice:
+    """`index` is the content of `index_file`, if that could be read."""
+    folders = _folders(files)
+    top = folders[""]
+    supporting = _supporting(top) + _supporting(folders[_TEMPLATE_FOLDER])
+    indexed, listed = _index_file(top), _listed_shards(index)
+    if indexed and listed and listed <= top.keys():
+        weights = [top[name] for name in sorted(listed)]
+        supporting.append(indexed)
+    else:
+        # vLLM would trust a stale index and load nothing, so it is left behind.
+        weights = _weights(top)
+        if listed and listed & {file.path for file in weights}:
+            raise _incomplete(len(listed & top.keys()), len(listed))
+    if not weights:
+        raise _no_weights(folders)
+    if weights[0].path.startswith("consolidated") and "params.json" in top:
+        supporting.append(top["params.json"])
+
+    if "modules.json" in top:
+        for module in filter(_SENTENCE_MODULE.fullmatch, folders):
+            supporting += _supporting(folders[module])
+            weights += _weights(folders[module])
+    return Choice(weights, supporting)
+
+
+def choose_adapter(files: Iterable[ModelFile]) -> Choice:
+    top = _folders(files)[""]
+    for name in _ADAPTER_WEIGHTS:
+        if name in top:
+            return Choice([top[name]], [config_file(top.values(), adapter=True)])
+    raise Problem(
+        Reason.UnsupportedModel,
+        f"there is no {' or '.join(_ADAPTER_WEIGHTS)}. Point model.adapters[].uri at a PEFT LoRA adapter.",
+    )
+
+
+def _folders(files: Iterable[ModelFile]) -> defaultdict[str, Folder]:
+    folders: defaultdict[str, Folder] = defaultdict(dict)
+    for file in files:
+        if is_safe(file.path):
+            folder, _, name = file.path.rpartition("/")
+            folders[folder][name] = file
+    return folders
+
+
+def _matches(name: str, *patterns: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _supporting(folder: Folder) -> list[ModelFile]:
+    return [
+        file
+        for name, file in folder.items()
+        if _matches(name, *_SUPPORTING) and not _matches(name, *_NOT_SUPPORTING, "*.safetensors", "*.onnx")
+    ]
+
+
+def _safetensors(folder: Folder) -> list[str]:
+    return [name for name in folder if name.endswith(".safetensors") and not _matches(name, "adapter_*", ".*")]
+
+
+def _index_file(top: Folder) -> ModelFile | None:
+    return top.get(_SAFETENSORS_INDEX if _safetensors(top) else _PICKLE_INDEX)
+
+
+def _listed_shards(index: Json | None) -> set[str]:
+    weight_map = (index or {}).get("weight_map")
+    return {str(name) for name in weight_map.values()} if isinstance(weight_map, dict) else set()
+
+
+def _weights(folder: Folder) -> list[ModelFile]:
+    """One set of weights, told by names alone."""
+    safetensors = _safetensors(folder)
+    consolidated = [name for name in safetensors if name.startswith("consolidated")]
+    conventional = [name for name in safetensors if _matches(_SHARD.sub("", name), "model.*")]
+    pickles = [name for name in folder if _matches(name, "pytorch_model*.bin")]
+    # Under other names nothing tells a copy from a part, and vLLM loads them all.
+    others = sorted(set(safetensors) - set(consolidated))
+    names = _one_set(conventional) or others or _one_set(consolidated) or _one_set(pickles)
+    return [folder[name] for name in names]
+
+
+def _one_set(names: list[str]) -> list[str]:
+    """Of a whole file, its shards and its variants (`model.fp16.safetensors`), the plainest that is complete."""
+    sets: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
+    for name in sorted(names):
+        shard = _SHARD.search(name)
+        sets[_SHARD.sub("", name), int(shard[1]) if shard else 1].append(name)
+    ranked = sorted(sets, key=lambda key: (len(key[0]), key[1]))
+    for name, count in ranked:
+        if len(sets[name, count]) >= count:
+            return sets[name, count]
+    if ranked:
+        raise _incomplete(len(sets[ranked[0]]), ranked[0][1])
+    return []
+
+
+def _has_gguf(folders: dict[str, Folder]) -> bool:
+    return any(name.endswith(".gguf") for folder in folders.values() for name in folder)
+
+
+def _incomplete(present: int, expected: int) -> Problem:
+    return Problem(
+        Reason.InvalidModel,
+        f"only {present} of the {expected} files of weights are there. Add the rest, or change model.revision.",
+    )
+
+
+def _no_weights(folders: dict[str, Folder]) -> Problem:
+    if _has_gguf(folders):
+        return Problem(
+            Reason.UnsupportedModel,
+            "the only weights are GGUF, which vLLM does not load on a CPU. Set model.uri to the safetensors original.",
+        )
+    return Problem(
+        Reason.UnsupportedModel,
+        "there are no weights (*.safetensors or pytorch_model*.bin). Set model.uri to a model that has them.",
+    )
