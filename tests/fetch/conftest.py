@@ -1,0 +1,23 @@
+import os
+from collections.abc import Iterator
+
+import pytest
+
+from cpuinfer.fetch import transfer
+from testbed.hub import StandInHub
+
+
+@pytest.fixture(autouse=True)
+def _sealed(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Nothing of the developer's may lend a test credentials, or lead it off this machine."""
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "HF_TOKEN")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setattr(transfer, "RETRY_DELAYS", (0, 0))
+
+
+@pytest.fixture
+def hub(monkeypatch: pytest.MonkeyPatch) -> Iterator[StandInHub]:
+    with StandInHub() as hub:
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        yield hub
