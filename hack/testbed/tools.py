@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 from testbed import CACHE
 from testbed.process import lock, run, say
@@ -19,19 +20,16 @@ EVERYWHERE = (
     "crane",
 )
 LINUX_ONLY = (f"kubernetes-node=={KUBERNETES}", "coredns", "runc", "seaweedfs", "traefik")
-KIND = ("kind",)
 
 
 def ensure() -> None:
     """Put kubectl, helm and the rest on PATH, installing them first if need be."""
-    provide("tools", EVERYWHERE + LINUX_ONLY if sys.platform == "linux" else EVERYWHERE)
+    programs = str(install("tools", EVERYWHERE + LINUX_ONLY if sys.platform == "linux" else EVERYWHERE))
+    os.environ["PATH"] = os.pathsep.join([programs, *(folder for folder in os.get_exec_path() if folder != programs)])
 
 
-def ensure_kind() -> None:
-    provide("kind", KIND)
-
-
-def provide(name: str, specs: tuple[str, ...]) -> None:
+def install(name: str, specs: tuple[str, ...]) -> Path:
+    """Keep a folder of the cache in step with these conda-forge packages, and return its `bin`."""
     prefix = CACHE / name
     stamp, wanted = prefix / "specs.txt", "\n".join(specs)
     with lock(name):
@@ -39,8 +37,7 @@ def provide(name: str, specs: tuple[str, ...]) -> None:
             say(f"Installing {', '.join(specs)} into {prefix}")
             asyncio.run(_install(specs, str(prefix)))
             stamp.write_text(wanted)
-    others = [folder for folder in os.get_exec_path() if folder != str(prefix / "bin")]
-    os.environ["PATH"] = os.pathsep.join([str(prefix / "bin"), *others])
+    return prefix / "bin"
 
 
 async def _install(specs: tuple[str, ...], prefix: str) -> None:

@@ -1,0 +1,52 @@
+PYTHON ?= python3
+IMAGE  ?= ghcr.io/cpuinfer/cpuinfer:$(shell sed -n 's/^appVersion: //p' charts/cpuinfer/Chart.yaml)
+ENGINE ?= $(shell for engine in podman docker buildah; do $$engine info >/dev/null 2>&1 && echo $$engine && break; done)
+
+BIN     := .venv/bin
+VENV    := .venv/.installed
+TESTBED := PYTHONPATH=hack $(BIN)/python -m testbed
+
+.PHONY: help demo demo-down test test-full test-unit test-api lint generate image
+.NOTPARALLEL:
+
+help:
+	@awk -F ':.*## ' 'NF == 2 && /^[a-z]/ {printf "make %-10s %s\n", $$1, $$2}' Makefile
+
+demo: $(VENV) ## Start a local cluster, serve a small model and ask it a question
+	@$(TESTBED) demo
+
+demo-down: $(VENV) ## Remove the local cluster
+	@$(TESTBED) down
+
+test: lint test-unit test-api ## Lint, then the unit, API-server and real-pod tests
+	$(TESTBED) e2e
+
+test-full: lint test-unit test-api ## The same, with the slow real-pod cases
+	$(TESTBED) e2e --slow
+
+test-unit: $(VENV) ## Only the tests that need no server
+	$(BIN)/pytest tests/unit
+
+test-api: $(VENV) ## Only the tests against a real API server
+	$(BIN)/pytest tests/api
+
+lint: $(VENV) ## Style, types and the direction of imports
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: $(VENV) ## Rewrite crds/, manifests/ and the API reference
+	$(BIN)/python hack/generate.py
+	$(if $(wildcard hack/reference.py),$(BIN)/python hack/reference.py)
+
+image: ## Build and push IMAGE, optionally on another BASE
+	@test -n "$(ENGINE)" || { echo "Install podman, docker or buildah, and start its engine." >&2; exit 1; }
+	$(ENGINE) build $(if $(BASE),--build-arg BASE=$(BASE)) --tag $(IMAGE) .
+	$(ENGINE) push $(IMAGE)
+
+$(VENV): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON.")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@

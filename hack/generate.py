@@ -1,0 +1,39 @@
+"""Derives crds/ and the chart's CRD from the API models, then manifests/ from the chart."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from testbed import ROOT, tools
+from testbed.process import run
+
+CHART = ROOT / "charts/cpuinfer"
+MANIFESTS = {
+    "crd.yaml": "manifests/crd",
+    "rbac.yaml": "manifests/operator",
+    "user-roles.yaml": "manifests/operator",
+    "deployment.yaml": "manifests/operator",
+}
+
+
+def generated() -> Iterator[tuple[Path, str]]:
+    """Each file and what it should hold. Lazy, because the manifests are rendered from the CRD on disk."""
+    crd = run(sys.executable, "-m", "cpuinfer.api.crd").stdout
+    yield ROOT / "crds/cpuinference.dev_cpuinferenceservices.yaml", crd
+    yield CHART / "files/crd.yaml", crd
+    for name, folder in MANIFESTS.items():
+        yield ROOT / folder / name, render(name)
+
+
+def render(name: str) -> str:
+    text = run("helm", "template", "cpuinfer", CHART, "--namespace=cpuinfer-system", f"--show-only=templates/{name}")
+    body = re.sub(r"^# Source: .*\n", "", text.stdout, flags=re.MULTILINE).strip()
+    return f"# Generated from charts/cpuinfer/templates/{name} by `make generate`. Do not edit.\n{body}\n"
+
+
+if __name__ == "__main__":
+    tools.ensure()
+    for path, content in generated():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content)

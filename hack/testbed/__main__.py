@@ -1,0 +1,94 @@
+"""A local cluster that runs the operator and real vLLM pods."""
+
+import os
+import subprocess
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from testbed import CACHE, ROOT, stack, tools
+from testbed.cluster import INSIDE, Cluster, NoCluster, choose
+from testbed.process import TestbedError, say
+
+app = typer.Typer(help=__doc__, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+PASS_THROUGH = {"ignore_unknown_options": True, "allow_interspersed_args": False}
+
+
+@app.command()
+def up(
+    operator: Annotated[bool, typer.Option(help="Build the operator's image and install the chart.")] = True,
+    all_models: Annotated[bool, typer.Option(help="Also download the models of the slow tests.")] = False,
+) -> None:
+    """Start the cluster, or bring it up to date with the checkout."""
+    stack.up(choose(), stack.ALL_MODELS if all_models else [stack.DEMO_MODEL], operator=operator)
+
+
+@app.command()
+def down() -> None:
+    """Remove the cluster and everything in it."""
+    stack.down(choose())
+    say(f"The cluster is gone. Programs, images and models stay for next time in {CACHE}")
+
+
+@app.command("exec", context_settings=PASS_THROUGH)
+def execute(command: list[str]) -> NoReturn:
+    """Run a command as the cluster's administrator, within reach of its Services."""
+    cluster = choose()
+    if INSIDE not in os.environ and not cluster.running():
+        raise TestbedError("The cluster is not running. Start it with `make demo` or `python -m testbed up`.")
+    program, *args = cluster.command(*command)
+    os.execvp(program, [program, *args])
+
+
+@app.command()
+def demo() -> None:
+    """Serve a small model and ask it a question."""
+    if INSIDE not in os.environ:
+        stack.up(choose())
+    cluster = enter()
+    from testbed.demo import show  # The OpenAI client is slow to import.
+
+    show(cluster)
+
+
+@app.command()
+def ask(question: str) -> None:
+    """Ask the demo's model a question."""
+    cluster = enter()
+    from testbed.demo import ask
+
+    ask(cluster, question)
+
+
+@app.command()
+def e2e(slow: Annotated[bool, typer.Option(help="Include the slow cases.")] = False) -> NoReturn:
+    """Run tests/e2e. A cluster that was not running before is removed afterwards."""
+    try:
+        cluster = choose()
+    except NoCluster as reason:
+        say(f"Left out tests/e2e, the tests with real pods. {reason}")
+        sys.exit(1 if os.environ.get("CI") == "true" else 0)
+    was_running = cluster.running()
+    try:
+        stack.up(cluster, stack.ALL_MODELS if slow else [stack.DEMO_MODEL])
+        selection = () if slow else ("-m", "not slow")
+        sys.exit(subprocess.call(cluster.command("pytest", "tests/e2e", *selection), cwd=ROOT))
+    finally:
+        if not was_running:
+            stack.down(cluster)
+
+
+def enter() -> Cluster:
+    """Start this command again inside the cluster, unless it is there already."""
+    if INSIDE not in os.environ:
+        execute([sys.executable, "-m", "testbed", *sys.argv[1:]])
+    return choose()
+
+
+if __name__ == "__main__":
+    try:
+        tools.ensure()
+        app(prog_name="python -m testbed")
+    except TestbedError as error:
+        sys.exit(str(error))

@@ -1,0 +1,116 @@
+"""The cluster that runs real pods, whichever provider supplies it."""
+
+import os
+import subprocess
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from testbed import ROOT
+from testbed.process import Argument, TestbedError, run
+
+HUB_PORT = 8300
+# Set for every command that runs through `python -m testbed exec`, to the provider's name.
+INSIDE = "CPUINFER_INSIDE_CLUSTER"
+
+
+class NoCluster(TestbedError):
+    """This machine can run neither provider."""
+
+
+class Cluster(ABC):
+    name: str
+    state: Path
+    """Logs and volumes, removed with the cluster."""
+    runtime: dict[str, str]
+    """The `spec.runtime` of a service that can run here."""
+
+    @property
+    @abstractmethod
+    def host_address(self) -> str:
+        """Where pods reach a server that a test starts."""
+
+    @property
+    def listen_address(self) -> str:
+        """Where such a server listens."""
+        return self.host_address
+
+    @property
+    def hub_url(self) -> str:
+        return f"http://{self.host_address}:{HUB_PORT}"
+
+    @abstractmethod
+    def service_address(self, namespace: str, name: str) -> AbstractContextManager[str]:
+        """`http://host:port` of a Service's first port."""
+
+    @abstractmethod
+    def volume_path(self, pv_name: str) -> Path:
+        """This machine's folder behind a volume of the default storage class."""
+
+    @abstractmethod
+    def possible(self) -> bool: ...
+
+    @abstractmethod
+    def running(self) -> bool: ...
+
+    @abstractmethod
+    def start(self) -> None:
+        """Start it unless it runs, and see that it has the vLLM image."""
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+    @abstractmethod
+    def provide_image(self, image: str) -> None:
+        """Build the Dockerfile and load the result under this name."""
+
+    @abstractmethod
+    def entry(self) -> Sequence[Argument]:
+        """What to put before a command to run it as the cluster's administrator."""
+
+    def command(self, *command: Argument) -> list[Argument]:
+        if INSIDE in os.environ:
+            return list(command)
+        path = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+        return [*self.entry(), "env", f"{INSIDE}={self.name}", f"PATH={path}", f"PYTHONPATH={ROOT / 'hack'}", *command]
+
+    def run(self, *command: Argument, input: str | None = None, check: bool = True) -> subprocess.CompletedProcess[str]:
+        return run(*self.command(*command), input=input, check=check)
+
+    def kubectl(
+        self, *args: Argument, input: str | None = None, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        return self.run("kubectl", *args, input=input, check=check)
+
+    def field(self, jsonpath: str, *what: str) -> str:
+        return self.kubectl("get", *what, f"--output=jsonpath={jsonpath}").stdout
+
+
+def providers() -> dict[str, Cluster]:
+    # Imported late, as both import this module.
+    from testbed.kind import Kind
+    from testbed.sealed import Sealed
+
+    return {cluster.name: cluster for cluster in (Kind(), Sealed())}
+
+
+def choose() -> Cluster:
+    """The cluster that already runs, else the first that this machine can run."""
+    if INSIDE in os.environ:
+        return current()
+    possible = [cluster for cluster in providers().values() if cluster.possible()]
+    if not possible:
+        raise NoCluster(
+            "This machine cannot run a cluster. Install Docker or Podman and start its engine. "
+            "Without either, it takes root on Debian with cgroup v1."
+        )
+    return next((cluster for cluster in possible if cluster.running()), possible[0])
+
+
+def current() -> Cluster:
+    """The cluster that this process runs in."""
+    if INSIDE not in os.environ:
+        raise TestbedError("Not inside the test cluster: use `PYTHONPATH=hack python -m testbed exec COMMAND`.")
+    return providers()[os.environ[INSIDE]]

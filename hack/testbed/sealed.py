@@ -1,0 +1,100 @@
+"""The provider that needs no container engine: one node in Linux namespaces, cut off from the network."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from testbed import CACHE, ROOT, tools
+from testbed.cluster import Cluster
+from testbed.process import Argument, run, say
+
+DEBIAN_PACKAGES = (
+    *("containerd", "containernetworking-plugins", "nftables", "conntrack", "iproute2", "procps", "inotify-tools"),
+    *("buildah", "mmdebstrap", "debian-archive-keyring", "busybox-static"),
+    "docker-registry",
+)
+IMAGES = CACHE / "images"
+NODE = (ROOT / "hack/node/cluster", CACHE / "node")
+CTR = ("ctr", "--namespace=k8s.io")
+BUILDAH = ("buildah", f"--root={CACHE / 'buildah'}", "--storage-driver=overlay")
+
+
+class Sealed(Cluster):
+    name = "sealed"
+    state = CACHE / "node/state"
+    host_address = "10.88.0.1"
+
+    def __init__(self) -> None:
+        self.runtime = {"image": "localhost/vllm-cpu:1", "profile": "redhat", "version": "0.32.0"}
+
+    def possible(self) -> bool:
+        cgroup_v1 = Path("/sys/fs/cgroup/memory/memory.limit_in_bytes").exists()
+        return cgroup_v1 and os.geteuid() == 0 and shutil.which("apt-get") is not None
+
+    def running(self) -> bool:
+        return run(*NODE, "running", check=False).returncode == 0
+
+    def start(self) -> None:
+        if not self.running():
+            tools.ensure_debian(DEBIAN_PACKAGES)
+            build_base_images()
+            say("Starting the sealed node")
+            run(*NODE, "up")
+            self._forget_operator_images()
+        loaded = self._images()
+        for name in ("pause", "vllm-cpu"):
+            if f"localhost/{name}:1" not in loaded:
+                say(f"Loading the {name} image")
+                self.run(*CTR, "images", "import", IMAGES / f"{name}.tar")
+
+    def stop(self) -> None:
+        run(*NODE, "down")
+
+    def entry(self) -> Sequence[Argument]:
+        return (*NODE, "exec")
+
+    def provide_image(self, image: str) -> None:
+        if image in self._images():
+            return
+        say(f"Building {image}")
+        base = "localhost/python:1"
+        if run(*BUILDAH, "inspect", "--type=image", base, check=False).returncode:
+            run(*BUILDAH, "pull", f"oci-archive:{IMAGES / 'python.tar'}")
+        run(
+            *(*BUILDAH, "build", "--layers", "--isolation=chroot", f"--build-arg=BASE={base}", "--tag=cpuinfer"),
+            "--volume=/etc/ssl/certs:/etc/ssl/certs:ro",  # pip must trust what this machine trusts.
+            ROOT,
+        )
+        archive = self.state / "operator.tar"
+        run(*BUILDAH, "push", "--disable-compression", "cpuinfer", f"docker-archive:{archive}:{image}")
+        self.run(*CTR, "images", "import", archive)
+        archive.unlink()
+
+    @contextmanager
+    def service_address(self, namespace: str, name: str) -> Iterator[str]:
+        yield self.field("http://{.spec.clusterIP}:{.spec.ports[0].port}", "service", name, "-n", namespace)
+
+    def volume_path(self, pv_name: str) -> Path:
+        return self.state / "root" / self.field("{.spec.hostPath.path}", "pv", pv_name).lstrip("/")
+
+    def _images(self) -> list[str]:
+        return self.run(*CTR, "images", "list", "--quiet").stdout.split()
+
+    def _forget_operator_images(self) -> None:
+        """Every edit leaves one behind, and only in a new cluster is it certain that no pod names it."""
+        rows = [line.split() for line in self.run(*CTR, "images", "list").stdout.splitlines()]
+        digests = {digest for name, _, digest, *_ in rows if name.startswith("localhost/cpuinfer:")}
+        if names := [name for name, _, digest, *_ in rows if digest in digests]:
+            self.run(*CTR, "images", "remove", *names)
+
+
+def build_base_images() -> None:
+    if all((IMAGES / f"{name}.tar").exists() for name in ("pause", "python", "vllm-cpu")):
+        return
+    # vLLM's wheels are installed from outside the image, by a Python that must match the one inside.
+    python = sys.executable if sys.version_info[:2] == (3, 11) else tools.install("python", ("python=3.11",)) / "python"
+    say("Building the vLLM image from packages. This happens once, and takes about eight minutes")
+    run("env", f"PYTHON={python}", ROOT / "hack/node/images", IMAGES)

@@ -1,0 +1,73 @@
+"""Everything on top of the cluster: models, the stand-in Hub, and the operator from its chart."""
+
+import hashlib
+import subprocess
+import sys
+from collections.abc import Iterable
+
+from testbed import CACHE, ROOT, models
+from testbed.cluster import HUB_PORT, Cluster
+from testbed.process import lock, say, wait_until
+
+DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ALL_MODELS = (
+    DEMO_MODEL,
+    "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "openai-community/gpt2",
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "cross-encoder/ms-marco-MiniLM-L6-v2",
+)
+OPERATOR_NAMESPACE = "cpuinfer-system"
+
+
+def up(cluster: Cluster, repo_ids: Iterable[str] = (DEMO_MODEL,), *, operator: bool = True) -> None:
+    """Bring it all up to date with the checkout, doing only what is missing."""
+    with lock("cluster"):
+        for repo_id in repo_ids:
+            models.ensure(repo_id)
+        cluster.start()
+        start_hub(cluster)
+        if operator:
+            install_operator(cluster)
+
+
+def down(cluster: Cluster) -> None:
+    with lock("cluster"):
+        if cluster.running() and hub_listens(cluster):
+            cluster.run("kill", (cluster.state / "hub.pid").read_text().strip())
+        cluster.stop()
+
+
+def hub_listens(cluster: Cluster) -> bool:
+    return cluster.run("bash", "-c", f": </dev/tcp/{cluster.listen_address}/{HUB_PORT}", check=False).returncode == 0
+
+
+def start_hub(cluster: Cluster) -> None:
+    if hub_listens(cluster):
+        return
+    say(f"Starting the stand-in Hub at {cluster.hub_url}")
+    hub = (sys.executable, "-m", "testbed.hub", f"--host={cluster.listen_address}", f"--port={HUB_PORT}")
+    # The shell detaches it, and records its pid as the cluster numbers it.
+    detach = cluster.command("sh", "-c", '"$@" >hub.log 2>&1 & echo $! >hub.pid', "sh")
+    command = [*detach, *hub, f"--root={CACHE / 'models'}"]
+    subprocess.run(command, cwd=cluster.state, start_new_session=True, check=True)
+    wait_until(lambda: hub_listens(cluster), f"the stand-in Hub, whose log is {cluster.state / 'hub.log'}")
+
+
+def source_hash() -> str:
+    sources = (path for path in (ROOT / "operator").rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    digest = hashlib.sha256()
+    for path in (ROOT / "Dockerfile", ROOT / "pyproject.toml", *sorted(sources)):
+        digest.update(b"%s\0%s\0" % (bytes(path.relative_to(ROOT)), path.read_bytes()))
+    return digest.hexdigest()[:12]
+
+
+def install_operator(cluster: Cluster) -> None:
+    repository, tag = "localhost/cpuinfer", source_hash()
+    cluster.provide_image(f"{repository}:{tag}")
+    say("Installing the chart")
+    cluster.run(
+        *("helm", "upgrade", "--install", "cpuinfer", ROOT / "charts/cpuinfer", "--wait", "--timeout=3m"),
+        *(f"--namespace={OPERATOR_NAMESPACE}", "--create-namespace", "--force-conflicts"),
+        f"--set-string=image.repository={repository},image.tag={tag},hub.endpoint={cluster.hub_url}",
+    )
