@@ -12,14 +12,15 @@ WORKDIR /src
 # Apart from the source, so that an edit rebuilds one small layer.
 FROM builder AS dependencies
 COPY pyproject.toml ./
-RUN hatchling dep show requirements >requirements.txt \
+RUN python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
+    >requirements.txt \
  && pip install --requirement requirements.txt
 
 FROM builder AS package
 COPY pyproject.toml README.md LICENSE ./
 COPY operator operator
 RUN hatchling build --target wheel \
- && pip install --no-deps --root /package dist/*.whl
+ && pip install --no-deps --no-warn-script-location --root /package dist/*.whl
 
 FROM ${BASE}
 USER 0

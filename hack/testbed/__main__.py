@@ -9,7 +9,7 @@ import typer
 
 from testbed import CACHE, ROOT, stack, tools
 from testbed.cluster import INSIDE, Cluster, NoCluster, choose
-from testbed.process import TestbedError, say
+from testbed.process import Failure, say
 
 app = typer.Typer(help=__doc__, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 PASS_THROUGH = {"ignore_unknown_options": True, "allow_interspersed_args": False}
@@ -36,7 +36,7 @@ def execute(command: list[str]) -> NoReturn:
     """Run a command as the cluster's administrator, within reach of its Services."""
     cluster = choose()
     if INSIDE not in os.environ and not cluster.running():
-        raise TestbedError("The cluster is not running. Start it with `make demo` or `python -m testbed up`.")
+        raise Failure("The cluster is not running. Start it with `make demo` or `python -m testbed up`.")
     program, *args = cluster.command(*command)
     os.execvp(program, [program, *args])
 
@@ -90,5 +90,5 @@ if __name__ == "__main__":
     try:
         tools.ensure()
         app(prog_name="python -m testbed")
-    except TestbedError as error:
+    except Failure as error:
         sys.exit(str(error))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from testbed import tools
-from testbed.process import Argument, TestbedError, free_ports, run, wait_until
+from testbed.process import Argument, Failure, free_ports, run, wait_until
 
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
@@ -133,7 +133,7 @@ class ApiServer:
     def _ready(self) -> bool:
         for program in ("etcd", "kube-apiserver"):
             if self._processes[program].poll() is not None:
-                raise TestbedError(f"{program} exited:\n{(self.folder / f'{program}.log').read_text()[-2000:]}")
+                raise Failure(f"{program} exited:\n{(self.folder / f'{program}.log').read_text()[-2000:]}")
         return self.kubectl("get", "--raw=/readyz", "--request-timeout=2s", check=False).returncode == 0
 
     def _start(self, program: str, *flags: str) -> None:

@@ -9,14 +9,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from testbed import ROOT
-from testbed.process import Argument, TestbedError, run
+from testbed.process import Argument, Failure, run
 
 HUB_PORT = 8300
 # Set for every command that runs through `python -m testbed exec`, to the provider's name.
 INSIDE = "CPUINFER_INSIDE_CLUSTER"
 
 
-class NoCluster(TestbedError):
+class NoCluster(Failure):
     """This machine can run neither provider."""
 
 
@@ -112,5 +112,5 @@ def choose() -> Cluster:
 def current() -> Cluster:
     """The cluster that this process runs in."""
     if INSIDE not in os.environ:
-        raise TestbedError("Not inside the test cluster: use `PYTHONPATH=hack python -m testbed exec COMMAND`.")
+        raise Failure("Not inside the test cluster: use `PYTHONPATH=hack python -m testbed exec COMMAND`.")
     return providers()[os.environ[INSIDE]]

@@ -10,7 +10,7 @@ import time
 from openai import OpenAI
 
 from testbed.cluster import Cluster
-from testbed.process import TestbedError, say
+from testbed.process import Failure, say
 from testbed.stack import DEMO_MODEL
 
 NAME = "smollm2"
@@ -48,9 +48,9 @@ def follow_until_ready(cluster: Cluster) -> None:
             if ready["status"] == "True":
                 return
         if conditions.get("Stalled", {}).get("status") == "True":
-            raise TestbedError(f"{NAME} cannot start. {shown}")
+            raise Failure(f"{NAME} cannot start. {shown}")
         time.sleep(2)
-    raise TestbedError(f"{NAME} was not Ready within {PATIENCE // 60} minutes. {shown}")
+    raise Failure(f"{NAME} was not Ready within {PATIENCE // 60} minutes. {shown}")
 
 
 def ask(cluster: Cluster, question: str) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from testbed import CACHE, ROOT, tools
 from testbed.cluster import Cluster
-from testbed.process import Argument, TestbedError, run, say
+from testbed.process import Argument, Failure, run, say
 
 NAME = "cpuinfer"
 NODE = f"{NAME}-control-plane"
@@ -85,7 +85,7 @@ class Kind(Cluster):
             try:
                 address = re.search(r"127\.0\.0\.1:\d+", forward.stdout.readline())
                 if not address:
-                    raise TestbedError(f"Could not forward a port to the Service {namespace}/{name}.")
+                    raise Failure(f"Could not forward a port to the Service {namespace}/{name}.")
                 yield f"http://{address[0]}"
             finally:
                 forward.terminate()

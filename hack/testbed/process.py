@@ -15,7 +15,7 @@ from testbed import CACHE
 Argument = str | PathLike[str]
 
 
-class TestbedError(Exception):
+class Failure(Exception):
     """A failure whose message says all that a person needs."""
 
 
@@ -27,7 +27,7 @@ def run(*command: Argument, input: str | None = None, check: bool = True) -> sub
     """Run a program quietly. A failure carries its output."""
     result = subprocess.run(command, input=input or "", capture_output=True, text=True)
     if check and result.returncode:
-        raise TestbedError(f"{shlex.join(map(str, command))} failed:\n{result.stdout}{result.stderr}")
+        raise Failure(f"{shlex.join(map(str, command))} failed:\n{result.stdout}{result.stderr}")
     return result
 
 
@@ -35,7 +35,7 @@ def wait_until(done: Callable[[], object], what: str, timeout: float = 60) -> No
     deadline = time.monotonic() + timeout
     while not done():
         if time.monotonic() > deadline:
-            raise TestbedError(f"waited {timeout:.0f}s for {what}")
+            raise Failure(f"waited {timeout:.0f}s for {what}")
         time.sleep(0.2)
 
 

@@ -1,0 +1,82 @@
+{{- /* In every watched namespace. */}}
+{{- define "cpuinfer.rules.services" -}}
+- apiGroups: [cpuinference.dev]
+  resources: [cpuinferenceservices]
+  verbs: [get, list, watch]
+- apiGroups: [cpuinference.dev]
+  resources: [cpuinferenceservices/status]
+  verbs: [patch]
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [list, watch, create, delete]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims, secrets, configmaps]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, list, watch, create, delete]
+- apiGroups: [route.openshift.io]
+  resources: [routes]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [route.openshift.io]
+  resources: [routes/custom-host]
+  verbs: [create, update]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [httproutes]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, create]
+{{- end }}
+
+{{- /* Cluster-wide, whichever namespaces are watched. */}}
+{{- define "cpuinfer.rules.cluster" -}}
+- apiGroups: [""]
+  resources: [nodes, namespaces]
+  verbs: [list, watch]
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [list, watch]
+{{- end }}
+
+{{- /* In the operator's own namespace. */}}
+{{- define "cpuinfer.rules.home" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+{{- if .Values.hub.sharedToken.secretName }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch]
+{{- end }}
+{{- end -}}
+
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "cpuinfer.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "cpuinfer.labels" . | nindent 4 }}
+{{- range .Values.watchNamespaces | default (list "") }}
+{{- include "cpuinfer.grant" (dict "root" $ "name" "services" "namespace" .) }}
+{{- end }}
+{{- include "cpuinfer.grant" (dict "root" . "name" "cluster") }}
+{{- include "cpuinfer.grant" (dict "root" . "name" "home" "namespace" .Release.Namespace) }}

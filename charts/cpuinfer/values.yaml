@@ -1,0 +1,78 @@
+image:
+  # No image is published yet: build one with `make image` and name it here.
+  repository: ghcr.io/cpuinfer/cpuinfer
+  # Defaults to the chart's appVersion.
+  tag: ""
+  # Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # For the operator's pods, as [{name: ...}]. Model pods use their service's runtime.imagePullSecrets.
+  pullSecrets: []
+
+# The image that fetches models inside users' pods. Defaults to the operator's own.
+helperImage: ""
+
+# The namespaces to serve, which must exist. Empty means all.
+# With a list, the operator has no right to Secrets or workloads anywhere else.
+watchNamespaces: []
+
+# The vLLM image of a service that names none. Empty keeps the operator's pinned default.
+runtime:
+  image: ""
+  openshiftImage: ""
+
+expose:
+  # The outside address of a service that chooses none: Auto, Route, Ingress or None.
+  # Auto is a Route where the cluster serves Routes, and none elsewhere.
+  type: Auto
+
+rollout:
+  # Whether a newer operator's defaults and images restart running models: Manual or Automatic.
+  updates: Manual
+  # How many services an automatic update rolls at a time.
+  concurrentUpdates: 3
+
+hub:
+  # A mirror of the Hugging Face Hub.
+  endpoint: ""
+  sharedToken:
+    # A Secret in the operator's namespace, with the key HF_TOKEN, for services that bring no token.
+    secretName: ""
+    # The namespaces that get a copy. Whoever can read Secrets there can read the token.
+    namespaces: []
+
+# For the operator and for model downloads. noProxy should cover the cluster's Service network.
+proxy:
+  httpProxy: ""
+  httpsProxy: ""
+  noProxy: ""
+
+# Certificate authorities to trust, as PEM in a ConfigMap in the operator's namespace.
+caBundle:
+  configMapName: ""
+  key: ca-bundle.crt
+
+# DEBUG, INFO, WARNING or ERROR.
+logLevel: INFO
+
+crds:
+  # Turn off where something else owns the CRD. Uninstalling keeps it either way.
+  install: true
+
+# One leads and the rest stand by.
+replicas: 2
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 160Mi
+  limits:
+    memory: 512Mi
+
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+# Replaces the default, which prefers a different node for each replica.
+affinity: {}

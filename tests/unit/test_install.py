@@ -1,0 +1,119 @@
+"""The chart and the manifests, as rendered."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pytest
+import yaml
+
+from cpuinfer import __version__
+from generate import CHART, generated
+from testbed import ROOT
+from testbed.process import Failure, run
+
+
+def render(values: dict[str, Any]) -> list[dict[str, Any]]:
+    chart = run("helm", "template", "cpuinfer", CHART, "--namespace=home", "--values=-", input=yaml.safe_dump(values))
+    return list(yaml.safe_load_all(chart.stdout))
+
+
+def pod(objects: list[dict[str, Any]]) -> dict[str, Any]:
+    [deployment] = [each for each in objects if each["kind"] == "Deployment"]
+    return deployment["spec"]["template"]["spec"]
+
+
+def environment(objects: list[dict[str, Any]]) -> dict[str, str]:
+    return {each["name"]: each["value"] for each in pod(objects)["containers"][0]["env"] if "value" in each}
+
+
+def test_generated_files_are_current() -> None:
+    stale = [str(path.relative_to(ROOT)) for path, content in generated() if path.read_text() != content]
+    assert not stale, "run `make generate`"
+
+
+def test_the_chart_has_the_version_of_the_package() -> None:
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+
+
+def test_unset_values_leave_the_operator_its_defaults() -> None:
+    assert environment(render({})) == {
+        "CPUINFER_HELPER_IMAGE": f"ghcr.io/cpuinfer/cpuinfer:{__version__}",
+        "CPUINFER_EXPOSE": "Auto",
+        "CPUINFER_UPDATES": "Manual",
+        "CPUINFER_CONCURRENT_UPDATES": "3",
+        "CPUINFER_LEADER_ELECT": "true",
+        "CPUINFER_HEALTH_PORT": "8080",
+        "CPUINFER_LOG_LEVEL": "INFO",
+    }
+
+
+def test_every_setting_reaches_the_operator() -> None:
+    values = {
+        "watchNamespaces": ["a", "b"],
+        "helperImage": "helper:1",
+        "runtime": {"image": "vllm:1", "openshiftImage": "vllm:2"},
+        "expose": {"type": "None"},
+        "rollout": {"updates": "Automatic", "concurrentUpdates": 1},
+        "hub": {"endpoint": "https://hub.test", "sharedToken": {"secretName": "token", "namespaces": ["a", "c"]}},
+        "proxy": {"httpProxy": "http://proxy.test:1", "httpsProxy": "http://proxy.test:2", "noProxy": ".svc,.test"},
+        "logLevel": "DEBUG",
+    }
+    assert environment(render(values)) == {
+        "CPUINFER_WATCH_NAMESPACES": "a,b",
+        "CPUINFER_HELPER_IMAGE": "helper:1",
+        "CPUINFER_RUNTIME_IMAGE": "vllm:1",
+        "CPUINFER_OPENSHIFT_RUNTIME_IMAGE": "vllm:2",
+        "CPUINFER_EXPOSE": "None",
+        "CPUINFER_UPDATES": "Automatic",
+        "CPUINFER_CONCURRENT_UPDATES": "1",
+        "CPUINFER_SHARED_TOKEN_SECRET": "token",
+        "CPUINFER_SHARED_TOKEN_NAMESPACES": "a,c",
+        "CPUINFER_LEADER_ELECT": "true",
+        "CPUINFER_HEALTH_PORT": "8080",
+        "CPUINFER_LOG_LEVEL": "DEBUG",
+        "HF_ENDPOINT": "https://hub.test",
+        "HTTP_PROXY": "http://proxy.test:1",
+        "HTTPS_PROXY": "http://proxy.test:2",
+        "NO_PROXY": ".svc,.test",
+    }
+
+
+def test_the_ca_bundle_is_mounted_where_the_operator_looks() -> None:
+    objects = render({"caBundle": {"configMapName": "corporate", "key": "roots.pem"}})
+    [volume] = [each for each in pod(objects)["volumes"] if each.get("configMap", {}).get("name") == "corporate"]
+    [mount] = [each for each in pod(objects)["containers"][0]["volumeMounts"] if each["name"] == volume["name"]]
+    [item] = volume["configMap"]["items"]
+    assert item["key"] == "roots.pem"
+    assert environment(objects)["CPUINFER_CA_BUNDLE"] == f"{mount['mountPath']}/{item['path']}"
+
+
+def test_a_digest_pins_the_operator_and_the_helper() -> None:
+    digest = "sha256:" + "a" * 64
+    objects = render({"image": {"repository": "mine", "tag": "1", "digest": digest}})
+    assert pod(objects)["containers"][0]["image"] == environment(objects)["CPUINFER_HELPER_IMAGE"] == f"mine@{digest}"
+
+
+def test_an_overlay_changes_the_operator_and_the_helper(tmp_path: Path) -> None:
+    overlay = {
+        "resources": [os.path.relpath(ROOT / "manifests", tmp_path)],
+        "images": [{"name": "ghcr.io/cpuinfer/cpuinfer", "newName": "mine", "newTag": "1"}],
+    }
+    (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
+    objects = list(yaml.safe_load_all(run("kubectl", "kustomize", tmp_path).stdout))
+    assert pod(objects)["containers"][0]["image"] == environment(objects)["CPUINFER_HELPER_IMAGE"] == "mine:1"
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [
+        ({"watchNamespace": ["a"]}, "watchNamespace"),
+        ({"watchNamespaces": ["a,b"]}, "watchNamespaces"),
+        ({"expose": {"type": "LoadBalancer"}}, "expose/type"),
+        ({"hub": {"endpoint": "hub.test"}}, "hub/endpoint"),
+        ({"hub": {"sharedToken": {"secretName": "token"}}}, "sharedToken/namespaces"),
+    ],
+)
+def test_a_mistaken_value_is_refused(values: dict[str, Any], named: str) -> None:
+    with pytest.raises(Failure, match=named):
+        render(values)
