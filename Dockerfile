@@ -3,33 +3,33 @@ ARG BASE=docker.io/library/python:3.13-slim
 
 FROM ${BASE} AS builder
 USER 0
-RUN python3 -m venv /opt/builder \
- && /opt/builder/bin/pip install --no-cache-dir hatchling \
- && python3 -m venv --without-pip /opt/cpuinfer
-ENV PATH=/opt/builder/bin:$PATH PIP_PYTHON=/opt/cpuinfer/bin/python PIP_NO_CACHE_DIR=1
+RUN python3 -m venv /opt/builder && /opt/builder/bin/pip install --no-cache-dir hatchling
 WORKDIR /src
 
-# Apart from the source, so that an edit rebuilds one small layer.
-FROM builder AS dependencies
+FROM builder AS requirements
 COPY pyproject.toml ./
 RUN python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
-    >requirements.txt \
- && pip install --requirement requirements.txt
+    >requirements.txt
 
 FROM builder AS package
 COPY pyproject.toml README.md LICENSE ./
 COPY operator operator
-RUN hatchling build --target wheel \
- && pip install --no-deps --no-warn-script-location --root /package dist/*.whl
+RUN /opt/builder/bin/hatchling build --target wheel \
+ && python3 -m venv --without-pip /opt/cpuinfer \
+ && /opt/builder/bin/pip --python /opt/cpuinfer install --no-cache-dir --no-deps dist/*.whl
 
 FROM ${BASE}
 USER 0
-# Slim bases ship no bytecode for the standard library, and a read-only root can never add it.
-RUN python3 -c 'import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path("stdlib"), quiet=2)'
-COPY --from=dependencies /opt/cpuinfer /opt/cpuinfer
-COPY --from=package /package/opt/cpuinfer /opt/cpuinfer
 # OpenShift picks the UID, so neither a name nor a home can come from /etc/passwd.
 ENV PATH=/opt/cpuinfer/bin:$PATH USER=cpuinfer HOME=/tmp PYTHONUNBUFFERED=1
+COPY --from=requirements /src/requirements.txt /opt/cpuinfer/
+# pip compiles what it installs. Slim bases leave the standard library uncompiled, which a read-only root cannot mend.
+RUN python3 -m venv /opt/cpuinfer \
+ && /opt/cpuinfer/bin/pip install --no-cache-dir --requirement /opt/cpuinfer/requirements.txt \
+ && /opt/cpuinfer/bin/pip uninstall --no-cache-dir --yes pip setuptools \
+ && python3 -c 'import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path("stdlib"), quiet=2)'
+# Last, so that an edit to the source rebuilds one small layer.
+COPY --from=package /opt/cpuinfer /opt/cpuinfer
 USER 65532:65532
 ENTRYPOINT ["cpuinfer"]
 CMD ["operator"]
