@@ -134,7 +134,11 @@ class Reason(Enum):
         "The pod's user cannot read the image or write the cache.",
         "Set `pod.securityContext`, or choose an image that runs as any user.",
     )
-    ThreadBindingFailed = Outlook.STALLED, "Pinning threads to NUMA nodes failed.", "Set `engine.threadBinding: nobind`."
+    ThreadBindingFailed = (
+        Outlook.STALLED,
+        "Pinning threads to NUMA nodes failed.",
+        "Set `engine.threadBinding: nobind`.",
+    )
     EngineFrozen = (
         Outlook.WORKING,
         "The engine stopped making progress and is being restarted.",

@@ -1,0 +1,172 @@
+"""The Kubernetes API, with plain dicts and a timeout on every request."""
+
+import json
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from http import HTTPStatus
+from typing import Any
+
+import aiohttp
+from kubernetes.aio import client, config
+
+from cpuinfer.api.base import Json
+from cpuinfer.api.kinds import Kind
+
+FIELD_MANAGER = "cpuinfer"
+
+_TIMEOUT = aiohttp.ClientTimeout(total=30)
+_WATCH_SECONDS = 300
+_PAGE = 250
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+
+
+class ApiError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(f"{status}: {message}")
+        self.status = status
+        self.message = message
+
+
+TRANSIENT_ERRORS = (ApiError, aiohttp.ClientError, TimeoutError)
+
+
+class Kube:
+    def __init__(self, api: client.ApiClient) -> None:
+        self._api = api
+
+    @property
+    def configuration(self) -> client.Configuration:
+        configuration: client.Configuration = self._api.configuration
+        return configuration
+
+    async def get(self, kind: Kind, namespace: str | None, name: str) -> Json | None:
+        return await self._unless_missing("GET", _path(kind, namespace, name))
+
+    async def list(self, kind: Kind, namespace: str | None, **selectors: str) -> list[Json]:
+        return [each async for each in self.iterate(kind, namespace, **selectors)]
+
+    async def iterate(self, kind: Kind, namespace: str | None, **selectors: str) -> AsyncIterator[Json]:
+        token = ""
+        while True:
+            page = await self._json("GET", _path(kind, namespace), {**selectors, "limit": _PAGE, "continue": token})
+            for item in page["items"]:
+                yield {"apiVersion": kind.api_version, "kind": kind.name} | item
+            if not (token := page["metadata"].get("continue")):
+                return
+
+    async def create(self, kind: Kind, manifest: Json) -> Json:
+        path = _path(kind, manifest["metadata"]["namespace"])
+        return await self._json("POST", path, {"fieldManager": FIELD_MANAGER}, manifest)
+
+    async def replace(self, kind: Kind, manifest: Json) -> Json:
+        metadata = manifest["metadata"]
+        return await self._json("PUT", _path(kind, metadata["namespace"], metadata["name"]), {}, manifest)
+
+    async def apply(self, kind: Kind, manifest: Json, subresource: str = "") -> Json:
+        metadata = manifest["metadata"]
+        path = _path(kind, metadata["namespace"], metadata["name"], subresource)
+        query = {"fieldManager": FIELD_MANAGER, "force": "true"}
+        return await self._json("PATCH", path, query, manifest, {"Content-Type": "application/apply-patch+yaml"})
+
+    async def delete(self, kind: Kind, live: Json) -> None:
+        """Deletes that very object, and not a later one of the same name."""
+        metadata = live["metadata"]
+        options = {"preconditions": {"uid": metadata["uid"]}, "propagationPolicy": "Background"}
+        await self._unless_missing("DELETE", _path(kind, metadata["namespace"], metadata["name"]), options)
+
+    async def serves(self, kind: Kind) -> bool:
+        group = await self._unless_missing("GET", _root(kind))
+        return group is not None and any(each["name"] == kind.plural for each in group["resources"])
+
+    async def log(self, namespace: str, pod: str, container: str, lines: int, previous: bool = False) -> str:
+        query = {"container": container, "tailLines": lines, "previous": str(previous).lower()}
+        async with self._request("GET", f"/api/v1/namespaces/{namespace}/pods/{pod}/log", query) as response:
+            return await response.text(errors="replace")
+
+    async def latest_version(self, kind: Kind, namespace: str | None) -> str:
+        accept = {"Accept": _METADATA.format("List")}
+        page = await self._json("GET", _path(kind, namespace), {"limit": 1}, headers=accept)
+        return str(page["metadata"]["resourceVersion"])
+
+    async def watch_metadata(self, kind: Kind, namespace: str | None, version: str) -> AsyncIterator[Json]:
+        """The metadata of each object that changes after `version`. Ends on an error only."""
+        timeout = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 30)
+        accept = {"Accept": _METADATA.format("")}
+        query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": _WATCH_SECONDS}
+        while True:
+            query["resourceVersion"] = version
+            async with self._request("GET", _path(kind, namespace), query, None, accept, timeout) as response:
+                async for line in response.content:
+                    event = json.loads(line)
+                    if event["type"] == "ERROR":
+                        raise ApiError(event["object"]["code"], event["object"]["message"])
+                    version = event["object"]["metadata"]["resourceVersion"]
+                    if event["type"] != "BOOKMARK":
+                        yield event["object"]["metadata"]
+
+    async def _unless_missing(self, method: str, path: str, body: Json | None = None) -> Json | None:
+        try:
+            return await self._json(method, path, {}, body)
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+        return None
+
+    async def _json(
+        self, method: str, path: str, query: Json, body: Json | None = None, headers: Json | None = None
+    ) -> Json:
+        async with self._request(method, path, query, body, headers) as response:
+            answer: Json = await response.json()
+            return answer
+
+    @asynccontextmanager
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        query: Json,
+        body: Json | None = None,
+        headers: Json | None = None,
+        limit: aiohttp.ClientTimeout = _TIMEOUT,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        api: Any = self._api
+        request = await api.param_serialize(
+            method,
+            path,
+            query_params=query,
+            header_params=dict(headers or {}),
+            body=body,
+            auth_settings=["BearerToken"],
+        )
+        async with (await api.call_api(*request, _request_timeout=limit)).response as response:
+            if not response.ok:
+                message = await response.text()
+                with suppress(ValueError, KeyError):
+                    message = json.loads(message)["message"]
+                raise ApiError(response.status, message)
+            yield response
+
+
+@asynccontextmanager
+async def connect() -> AsyncIterator[Kube]:
+    """As the pod's service account, unless KUBECONFIG is set or this is no pod."""
+    configuration = client.Configuration()
+    loader: Any = config
+    if "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ:
+        loader.load_incluster_config(client_configuration=configuration)
+        # The proxy is for the Hub. Few administrators remember to list the API server in NO_PROXY.
+        configuration.proxy = None
+        configuration.client_session_kwargs = {"trust_env": False}
+    else:
+        await loader.load_kube_config(client_configuration=configuration)
+    async with client.ApiClient(configuration) as api:
+        yield Kube(api)
+
+
+def _root(kind: Kind) -> str:
+    return f"/{'apis' if kind.group else 'api'}/{kind.api_version}"
+
+
+def _path(kind: Kind, namespace: str | None, *rest: str) -> str:
+    return "/".join(filter(None, (_root(kind), namespace and f"namespaces/{namespace}", kind.plural, *rest)))

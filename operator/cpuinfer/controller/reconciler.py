@@ -1,0 +1,141 @@
+"""One pass for one service. It is the same whatever event caused it."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from cpuinfer.api import kinds
+from cpuinfer.api.reasons import Outlook, Problem, Reason
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.controller import converge, report
+from cpuinfer.controller.choice import CURRENT, choose
+from cpuinfer.controller.context import Context
+from cpuinfer.controller.scope import Scope
+from cpuinfer.core import diagnosis, rollout
+from cpuinfer.core.conditions import Verdict
+from cpuinfer.core.objects.meta import selector
+from cpuinfer.core.objects.workload import internal_url
+from cpuinfer.core.revision import Revision, fingerprint
+from cpuinfer.core.updates import UPDATE_FAILED, UPDATING, Key
+
+# No watch tells of a download's progress, the Hub, an event or a user's claim, so those are looked at again.
+_POLL_SECONDS = {Reason.Downloading: 3, Reason.SourceUnreachable: 3, Reason.RateLimited: 3}
+_USUAL_POLL_SECONDS = 10
+
+
+@dataclass
+class _Outcome:
+    problem: Problem | None = None
+    revision: Revision | None = None
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    outside_url: str | None = None
+
+
+async def reconcile(context: Context, key: Key) -> float | None:
+    context.referrers.forget(key)
+    manifest = await context.kube.get(kinds.INFERENCE_SERVICE, *key)
+    if manifest is None or "deletionTimestamp" in manifest["metadata"]:
+        report.forget(context, key)
+        return None
+    try:
+        service = InferenceService.parse(manifest)
+    except Problem as problem:
+        await report.publish(context, manifest, problem)
+        return None
+
+    scope = await Scope.observe(context, service)
+    outcome = await (_look_on(scope) if service.spec.suspend else _act(scope))
+    finding = outcome.problem or await _judge(scope, outcome.revision)
+    if _is_updating(scope, outcome):
+        failed = finding.reason.outlook in (Outlook.STALLED, Outlook.WAITING)
+        outcome.verdicts["UpToDate"] = (
+            Verdict(False, UPDATE_FAILED, "An automatic update failed, so no other service gets one. See Ready.")
+            if failed
+            else Verdict(False, UPDATING, "An automatic update is rolling out.")
+        )
+    await report.publish(context, manifest, finding, _facts(scope, outcome), outcome.verdicts)
+    return None if finding.reason.outlook is Outlook.FINE else _POLL_SECONDS.get(finding.reason, _USUAL_POLL_SECONDS)
+
+
+async def _act(scope: Scope) -> _Outcome:
+    outcome = _Outcome()
+    try:
+        choice = await choose(scope)
+        await converge.apply_children(scope, choice.revision)
+        outcome.revision, outcome.verdicts["UpToDate"] = choice.revision, choice.up_to_date
+        await converge.retire(scope, choice.revision)
+    except Problem as problem:
+        # What runs is still kept in repair, and can still be scaled.
+        outcome.problem, outcome.revision = problem, scope.running
+        if outcome.revision:
+            with suppress(Problem):
+                await converge.apply_children(scope, outcome.revision)
+    if outcome.revision and scope.live.get(kinds.SERVICE, scope.service.name):
+        try:
+            exposed, outcome.outside_url = await converge.expose(scope)
+            outcome.verdicts |= {"Exposed": exposed} if exposed else {}
+        except Problem as problem:
+            outcome.problem = outcome.problem or problem
+    await converge.remove_idle_jobs(scope)
+    return outcome
+
+
+async def _look_on(scope: Scope) -> _Outcome:
+    """Under `suspend` the status still follows the pods."""
+    status = scope.service.status
+    kept = (each for each in status.conditions if each.type in ("Exposed", "UpToDate"))
+    verdicts = {each.type: Verdict(each.status == "True", each.reason, each.message) for each in kept}
+    outcome = _Outcome(revision=scope.running, verdicts=verdicts, outside_url=status.url)
+    try:
+        wanted = fingerprint(scope.service, await scope.references.chat_template())
+        if not outcome.revision or outcome.revision.fingerprint != wanted or not scope.rollout.deployment:
+            outcome.problem = Problem(Reason.Suspended, "The current spec is not applied. Unset suspend to apply it.")
+    except Problem as problem:
+        outcome.problem = problem
+    return outcome
+
+
+async def _judge(scope: Scope, revision: Revision | None) -> Problem:
+    progress = scope.rollout
+    if revision is None or not progress.deployment:
+        return diagnosis.diagnose(diagnosis.Observed(pods=[]))
+    if progress.is_complete:
+        if not progress.count("replicas"):
+            return Problem(Reason.ScaledToZero, "The service has no replicas.")
+        return Problem(Reason.Serving, f"{revision.model_name} is answering.")
+
+    pods = [pod for pod in scope.live.pods("server") if rollout.is_active(pod)]
+    current = [pod for pod in pods if rollout.template_hash(pod) == progress.template_hash]
+    unready = [pod for pod in current if not rollout.is_ready(pod)]
+    if current and not unready and not progress.creation_failure:
+        return Problem(Reason.RollingOut, "Waiting for the other pods to be started or stopped.")
+    seen = replace(
+        await scope.context.evidence.gather(scope.service.namespace, unready),
+        creation_failure=progress.creation_failure,
+        surging=scope.service.spec.rollout.strategy == "Surge" and len(pods) > len(current),
+        version_assumed=revision.version_assumed,
+        needs_root=revision.needs_root,
+    )
+    return diagnosis.diagnose(seen)
+
+
+def _is_updating(scope: Scope, outcome: _Outcome) -> bool:
+    automatic = outcome.revision is not None and outcome.revision.automatic
+    # The earlier record goes when the rollout ends, so later trouble is not put down to the update.
+    replacing = len(scope.records) > 1 and not scope.rollout.is_complete
+    return automatic and replacing and outcome.verdicts.get("UpToDate") == CURRENT
+
+
+def _facts(scope: Scope, outcome: _Outcome) -> dict[str, object]:
+    service, revision = scope.service, outcome.revision
+    facts: dict[str, object] = {
+        "replicas": scope.rollout.count("replicas"),
+        "ready_replicas": scope.rollout.count("readyReplicas"),
+        "selector": ",".join(f"{label}={value}" for label, value in selector(service).items()),
+    }
+    if revision:
+        facts |= {
+            "url": outcome.outside_url or internal_url(service),
+            "plan": revision.plan.model_copy(update={"notes": [*revision.plan.notes, *dict.fromkeys(scope.notes)]}),
+            "pins": [weights.pin for weights in revision.weights],
+        }
+    return facts

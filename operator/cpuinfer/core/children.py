@@ -1,0 +1,37 @@
+"""Every object that a service should have."""
+
+from dataclasses import dataclass
+
+from cpuinfer.api.base import Json
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.core.objects import cache, secrets, server, workload
+from cpuinfer.core.revision import Revision
+
+
+@dataclass(frozen=True)
+class Credentials:
+    api_key: str
+    shared_token: str | None = None
+
+
+def children(
+    service: InferenceService, revision: Revision, credentials: Credentials, live_claim: Json | None = None
+) -> list[Json]:
+    """All but the outside address, in the order of creation: what a pod needs comes before the Deployment."""
+    manifests = [
+        secrets.connection(service, revision.model_name, credentials.api_key),
+        server.files_config_map(service, revision.files),
+    ]
+    if revision.shared_token and credentials.shared_token:
+        manifests.append(secrets.token_copy(service, credentials.shared_token))
+    if owns_claim(service, revision):
+        manifests.append(cache.claim(service, revision.claim_bytes, live_claim))
+    manifests += [workload.cluster_service(service), workload.deployment(service, revision.template)]
+    # Replicas that are tied to one node cannot be moved one by one, so a budget would block its drain for good.
+    if service.spec.replicas > 1 and not revision.single_node_claims:
+        manifests.append(workload.disruption_budget(service))
+    return manifests
+
+
+def owns_claim(service: InferenceService, revision: Revision) -> bool:
+    return revision.shared_claim == cache.own_claim_name(service) != service.spec.cache.claim_name

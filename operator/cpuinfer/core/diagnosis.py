@@ -1,0 +1,239 @@
+"""Why pods are not serving: an ordered list of small checks over what was observed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from pydantic import ValidationError
+
+from cpuinfer.api import quantity
+from cpuinfer.api.base import Json, Model
+from cpuinfer.api.listing import Failure, Progress
+from cpuinfer.api.reasons import Outlook, Problem, Reason
+from cpuinfer.core import crashes
+from cpuinfer.core.crashes import advise, quote
+from cpuinfer.core.objects.pod import FETCH_CONTAINER
+from cpuinfer.core.objects.server import SERVER_CONTAINER
+from cpuinfer.core.runtime import NEEDS_ROOT
+
+_PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
+_START_FAILURES = {"CreateContainerConfigError", "CreateContainerError"}
+_VERSION_SENSITIVE = {Reason.Crashed, Reason.UnrecognizedArgument, Reason.RuntimeMismatch, Reason.ThreadBindingFailed}
+
+Line = TypeVar("Line", bound=Model)
+
+
+class Container(NamedTuple):
+    pod: Json
+    status: Json
+
+    @property
+    def name(self) -> str:
+        return str(self.status["name"])
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.pod["metadata"]["name"], self.name
+
+    @property
+    def spec(self) -> Json:
+        specs: list[Json] = [*self.pod["spec"].get("initContainers", []), *self.pod["spec"]["containers"]]
+        return next(each for each in specs if each["name"] == self.name)
+
+    def state(self, name: str) -> Json | None:
+        found: Json | None = self.status.get("state", {}).get(name)
+        return found
+
+    @property
+    def failure(self) -> Json | None:
+        """The last exit, for as long as the container has not recovered: that keeps a crash loop's reason steady."""
+        exit: Json | None = self.state("terminated") or self.status.get("lastState", {}).get("terminated")
+        if self.name == FETCH_CONTAINER:
+            return exit if exit and exit["exitCode"] else None
+        # vLLM exits with 0 when its worker is killed.
+        return None if self.state("running") is not None and self.status.get("started") else exit
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The unready pods of one template or one Job, and what could explain them."""
+
+    pods: Sequence[Json]
+    exit_logs: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    running_logs: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    claims: Sequence[Json] = ()
+    warnings: Sequence[Json] = ()
+    """Warning events of the pods, their claims and their Job."""
+    creation_failure: str | None = None
+    surging: bool = False
+    """An older pod serves, and stays until one of these is ready."""
+    version_assumed: bool = False
+    needs_root: bool = False
+
+
+def containers(pods: Sequence[Json], name: str | None = None) -> Iterator[Container]:
+    for pod in pods:
+        status = pod.get("status", {})
+        for each in (*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])):
+            if name in (None, each["name"]):
+                yield Container(pod, each)
+
+
+def last_line(log: str, model: type[Line]) -> Line | None:
+    for line in reversed(log.splitlines()):
+        with suppress(ValidationError):
+            return model.model_validate_json(line)
+    return None
+
+
+def refused(message: str) -> Problem:
+    """The API server's refusal to admit an object."""
+    reason = Reason.QuotaExceeded if "quota" in message else Reason.AdmissionDenied
+    # A generated pod name would change the message with each attempt.
+    return advise(reason, f"Refused: {quote(message.partition('is forbidden: ')[2] or message)}")
+
+
+def not_admitted(seen: Observed) -> Problem | None:
+    if not seen.creation_failure:
+        return None
+    problem = refused(seen.creation_failure)
+    if problem.reason is Reason.QuotaExceeded and seen.surging:
+        return Problem(problem.reason, f"{problem.message} With rollout.strategy: Replace no extra pod is needed.")
+    if problem.reason is Reason.AdmissionDenied and seen.needs_root:
+        return Problem(problem.reason, f"{NEEDS_ROOT} {problem.message}")
+    return problem
+
+
+def image_pull_failed(seen: Observed) -> Problem | None:
+    for container in containers(seen.pods):
+        waiting = container.state("waiting") or {}
+        if waiting.get("reason") in _PULL_FAILURES:
+            cause = waiting.get("message", "").rpartition("ErrImagePull: ")[2]
+            helper = "Mirror it and set the operator's helperImage." if container.name == FETCH_CONTAINER else ""
+            return advise(Reason.ImagePullFailed, f"Cannot pull {container.spec['image']}: {quote(cause)}", helper)
+    return None
+
+
+def cannot_start(seen: Observed) -> Problem | None:
+    for container in containers(seen.pods):
+        for state in (container.state("waiting"), container.failure):
+            if state and state.get("reason") in (*_START_FAILURES, "StartError"):
+                return advise(Reason.ContainerCannotStart, f"{container.name}: {quote(state.get('message', ''))}")
+    return None
+
+
+def fetch_failed(seen: Observed) -> Problem | None:
+    for container in containers(seen.pods, FETCH_CONTAINER):
+        if not container.failure:
+            continue
+        log = seen.exit_logs.get(container.key, "")
+        reported = last_line(log, Failure)
+        transient = not reported or reported.to_problem().reason.outlook is not Outlook.STALLED
+        if transient and last_line(seen.running_logs.get(container.key, ""), Progress):
+            continue
+        if reported:
+            return reported.to_problem()
+        ending = quote(log.strip().rpartition("\n")[2] or container.failure.get("reason", "no output"))
+        return advise(Reason.DownloadFailed, f"Fetching exited with code {container.failure['exitCode']}: {ending}")
+    return None
+
+
+def crashed(seen: Observed) -> Problem | None:
+    for container in containers(seen.pods, SERVER_CONTAINER):
+        if exit := container.failure:
+            problem = crashes.explain(
+                seen.exit_logs.get(container.key, ""),
+                exit["exitCode"],
+                out_of_memory=exit.get("reason") == "OOMKilled",
+                memory_limit=container.spec["resources"]["limits"]["memory"],
+            )
+            if seen.version_assumed and problem.reason in _VERSION_SENSITIVE:
+                return Problem(problem.reason, f"{problem.message} vLLM's version was assumed: set runtime.version.")
+            return problem
+    return None
+
+
+def claim_unbound(seen: Observed) -> Problem | None:
+    # A claim that waits for its first consumer is pending too, and is not at fault unless the scheduler says so.
+    blamed = any(words in message for message in _scheduling_failures(seen) for words in ("olumeClaim", "volumes to"))
+    for claim in seen.claims:
+        name = claim["metadata"]["name"]
+        failure = _warning(seen, "ProvisioningFailed", name)
+        if claim.get("status", {}).get("phase") == "Pending" and (blamed or failure):
+            storage_class = claim["spec"].get("storageClassName")
+            cause = f"class {storage_class} has given it no volume." if storage_class else "it has no storage class."
+            return advise(Reason.ClaimUnbound, f"The claim {name} is unbound: {quote(failure) if failure else cause}")
+    return None
+
+
+def unschedulable(seen: Observed) -> Problem | None:
+    for message in _scheduling_failures(seen):
+        requests = seen.pods[0]["spec"]["containers"][0]["resources"]["requests"]
+        fact = f"No node takes a pod of {requests['cpu']} CPU and {requests['memory']}: "
+        reason = Reason.RolloutBlocked if seen.surging and "Insufficient" in message else Reason.Unschedulable
+        return advise(reason, fact + quote(message.partition(" preemption:")[0]))
+    return None
+
+
+def mount_failed(seen: Observed) -> Problem | None:
+    if any(container.state("waiting") is None for container in containers(seen.pods)):
+        return None
+    failure = _warning(seen, "FailedAttachVolume") or _warning(seen, "FailedMount")
+    return advise(Reason.MountFailed, quote(failure)) if failure else None
+
+
+def downloading(seen: Observed) -> Problem | None:
+    for container in containers(seen.pods, FETCH_CONTAINER):
+        if container.state("running") is not None:
+            progress = last_line(seen.running_logs.get(container.key, ""), Progress)
+            amount = f": {_size(progress.done)} of {_size(progress.total)}" if progress else ""
+            return Problem(Reason.Downloading, f"Fetching the model{amount}.")
+    return None
+
+
+def loading(seen: Observed) -> Problem | None:
+    if any(container.state("running") is not None for container in containers(seen.pods, SERVER_CONTAINER)):
+        return Problem(Reason.Loading, "vLLM is loading the model. It is ready once it has answered a request.")
+    return None
+
+
+# Most specific first: the first finding becomes the Ready condition.
+FAULTS = (
+    image_pull_failed,
+    cannot_start,
+    fetch_failed,
+    crashed,
+    not_admitted,
+    claim_unbound,
+    unschedulable,
+    mount_failed,
+)
+PROGRESS = (downloading, loading)
+
+
+def fault(seen: Observed) -> Problem | None:
+    return next(filter(None, (check(seen) for check in FAULTS)), None)
+
+
+def diagnose(seen: Observed) -> Problem:
+    waiting = Problem(Reason.Scheduling, "Waiting for a pod to be placed and its images to be pulled.")
+    return fault(seen) or next(filter(None, (check(seen) for check in PROGRESS)), waiting)
+
+
+def _scheduling_failures(seen: Observed) -> list[str]:
+    return [
+        condition.get("message", "")
+        for pod in seen.pods
+        for condition in pod.get("status", {}).get("conditions", [])
+        if condition["type"] == "PodScheduled" and condition.get("reason") == "Unschedulable"
+    ]
+
+
+def _warning(seen: Observed, reason: str, name: str | None = None) -> str | None:
+    matching = (each for each in seen.warnings if each["reason"] == reason)
+    return next((each["message"] for each in matching if name in (None, each["involvedObject"]["name"])), None)
+
+
+def _size(size: int) -> str:
+    return f"{size / quantity.GIB:.1f}Gi" if size >= quantity.GIB else f"{size // quantity.MIB}Mi"

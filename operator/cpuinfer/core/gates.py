@@ -1,0 +1,51 @@
+"""What each version of vLLM can do. No other module compares versions."""
+
+from enum import Enum
+
+Version = tuple[int, int, int]
+
+_FIRST: Version = (0, 0, 0)
+_NEVER: Version = (99, 0, 0)
+
+
+def spell(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
+class Gate(Enum):
+    """A feature, the first version with it, and the first without."""
+
+    def __init__(self, what: str, since: Version, until: Version = _NEVER) -> None:
+        self.what, self.since, self.until = what, since, until
+
+    def is_open(self, version: Version) -> bool:
+        return self.since <= version < self.until
+
+    def explain(self, version: Version) -> str:
+        if version < self.since:
+            return f"{self.what} needs vLLM {spell(self.since)} or later, and the image has {spell(version)}"
+        return f"{self.what} was removed in vLLM {spell(self.until)}, and the image has {spell(version)}"
+
+    SERVER_MODULE = "the api_server module, undeprecated", _FIRST, (0, 29, 0)
+    SWAP_SPACE = "--swap-space", _FIRST, (0, 18, 0)
+    SHUTDOWN_TIMEOUT = "--shutdown-timeout", (0, 18, 0)
+    TASK_FLAG = "--task", _FIRST, (0, 13, 0)
+    RUNNER_FLAG = "--runner", (0, 10, 1)
+    AUTO_BINDING = "automatic thread binding", (0, 9, 1)
+    NOBIND = "the word nobind", (0, 11, 1)
+    WORKER_PROCESS = "an engine process that spins beside the worker", (0, 9, 2)
+    # vLLM calls this mode unsupported, so it ends with the newest version whose source was read.
+    SINGLE_PROCESS = "a worker inside the engine process", (0, 23, 0), (0, 36, 0)
+    COMPILATION = "compilation", (0, 9, 2)
+    AOT_COMPILATION = "ahead-of-time compilation", (0, 11, 1)
+    EMPTY_KV_CACHE = "a KV cache of zero bytes", (0, 10, 0)
+    COUNTS_PAGE_CACHE = "a memory check that counts the page cache", (0, 24, 0)
+    AVX2 = "a build that falls back to AVX2", (0, 18, 0)
+    IPEX_QUANTIZATION = "AWQ or GPTQ through IPEX", _FIRST, (0, 9, 2)
+    OWN_QUANTIZATION = "AWQ or GPTQ", (0, 12, 0)
+    INT8_ON_AVX2 = "INT8 without AVX-512", (0, 21, 0)
+    INT8_ON_ARM = "INT8 on arm64", (0, 18, 0)
+    INT4_WEIGHTS = "a 4-bit compressed-tensors checkpoint", (0, 14, 0)
+    FP8_BLOCKS = "block-scaled FP8", (0, 21, 0)
+    FP8_TENSORS = "per-tensor FP8", (0, 31, 0)
+    ARM_BFLOAT16 = "bfloat16 on arm64", (0, 16, 0)

@@ -1,0 +1,1 @@
+"""One builder for each kind. All return plain manifests."""

@@ -1,0 +1,111 @@
+"""The model cache: a claim, and the volume that a pod sees."""
+
+from dataclasses import dataclass
+
+from cpuinfer.api import kinds, quantity
+from cpuinfer.api.base import Json
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.core.objects.meta import child, compact, labels
+from cpuinfer.core.storage import Inputs, cache_size, sources
+
+VOLUME = "cache"
+
+
+@dataclass(frozen=True)
+class Cache:
+    volume: Json
+    shared_claim: str | None
+    note: str
+
+
+def own_claim_name(service: InferenceService) -> str:
+    return f"{service.name}-cache"
+
+
+def users_claims(service: InferenceService) -> list[str]:
+    """The claims that the spec names and the operator does not make."""
+    named = [source.claim for source in sources(service.spec.model) if source.scheme == "pvc"]
+    return sorted({*named, *filter(None, [service.spec.cache.claim_name])})
+
+
+def plan_cache(service: InferenceService, inputs: Inputs) -> Cache:
+    spec = service.spec.cache
+    stored = sum(weights.cached_bytes for weights in inputs.weights)
+    check_size(service, stored)
+    if not stored and not service.spec.engine.compile:
+        return Cache({"name": VOLUME, "emptyDir": {}}, None, "The model is read from its claim, so nothing is cached.")
+    size = spec.size or quantity.memory(cache_size(inputs.weights, revisions=1))
+    if spec.mode == "EmptyDir":
+        volume: Json = {"emptyDir": {"sizeLimit": size}}
+        return Cache(
+            {"name": VOLUME, **volume}, None, f"Each new pod downloads the model to {size} of its node's disk."
+        )
+    if spec.mode == "PerReplica":
+        claim_spec = _claim_spec(spec.access_mode, spec.storage_class_name, size)
+        template = {"metadata": {"labels": labels(service)}, "spec": claim_spec}
+        volume = {"ephemeral": {"volumeClaimTemplate": template}}
+        return Cache({"name": VOLUME, **volume}, None, f"Each new pod downloads the model to a claim of {size}.")
+    name = spec.claim_name or own_claim_name(service)
+    volume = {"persistentVolumeClaim": {"claimName": name}}
+    return Cache({"name": VOLUME, **volume}, name, f"The model is cached on the claim {name}.")
+
+
+def check_size(service: InferenceService, stored: int) -> None:
+    size = service.spec.cache.size
+    if size and quantity.parse(size) < stored:
+        raise Problem(
+            Reason.ClaimFull,
+            f"The model's files take {quantity.gib(stored)}Gi and cache.size is {size}. "
+            "Raise it, or remove it to have it sized.",
+        )
+
+
+def single_node_claims(service: InferenceService, inputs: Inputs, cache: Cache) -> list[str]:
+    planned: list[str] = [service.spec.cache.access_mode or "ReadWriteOnce"]
+    modes = {name: inputs.access_modes.get(name, planned) for name in users_claims(service)}
+    if cache.shared_claim:
+        asked = service.spec.cache.access_mode
+        modes[cache.shared_claim] = [asked] if asked else inputs.access_modes.get(cache.shared_claim, planned)
+    return sorted(name for name, each in modes.items() if is_single_node(each))
+
+
+def is_single_node(access_modes: list[str]) -> bool:
+    return not {"ReadWriteMany", "ReadOnlyMany"} & set(access_modes)
+
+
+def claim(service: InferenceService, planned_size: int, live: Json | None) -> Json:
+    """A claim never shrinks, and keeps its class and access mode."""
+    spec = service.spec.cache
+    size = spec.size or quantity.memory(planned_size)
+    claim_spec = _claim_spec(spec.access_mode, spec.storage_class_name, size)
+    if live:
+        current = live["spec"]["resources"]["requests"]["storage"]
+        size = max(current, size, key=quantity.parse)
+        claim_spec = _claim_spec(None, live["spec"].get("storageClassName"), size)
+        claim_spec["accessModes"] = live["spec"]["accessModes"]
+    return child(service, kinds.CLAIM, own_claim_name(service), owned=not spec.retain, spec=claim_spec)
+
+
+def resized(claim: Json, size: str) -> Json:
+    return claim | {"spec": claim["spec"] | {"resources": {"requests": {"storage": size}}}}
+
+
+def immutable_difference(service: InferenceService, live: Json) -> str | None:
+    """The field that asks for what the shared claim can no longer become."""
+    spec = service.spec.cache
+    if spec.mode not in (None, "Shared"):
+        return None
+    if spec.storage_class_name not in (None, live["spec"].get("storageClassName")):
+        return "cache.storageClassName"
+    return "cache.accessMode" if spec.access_mode not in (None, *live["spec"]["accessModes"]) else None
+
+
+def _claim_spec(access_mode: str | None, storage_class: str | None, size: str) -> Json:
+    return compact(
+        {
+            "accessModes": [access_mode or "ReadWriteOnce"],
+            "storageClassName": storage_class,
+            "resources": {"requests": {"storage": size}},
+        }
+    )

@@ -1,0 +1,92 @@
+"""The Route, Ingress or HTTPRoute."""
+
+from typing import NamedTuple
+
+from cpuinfer.api import kinds, quantity
+from cpuinfer.api.base import Json
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.objects.meta import child, compact, digest
+from cpuinfer.core.settings import Settings
+
+# Health and metrics answer without the key, so they stay inside the cluster.
+_PATH = "/v1"
+_DNS_LABEL_LIMIT = 63
+
+
+class Certificate(NamedTuple):
+    chain: str
+    key: str
+
+
+def wanted_kind(service: InferenceService, cluster: Cluster, settings: Settings) -> kinds.Kind | None:
+    wanted = service.spec.expose.type or settings.expose
+    if wanted == "Auto":
+        return kinds.ROUTE if kinds.ROUTE in cluster.served else None
+    return next((kind for kind in kinds.EXPOSURES if kind.name == wanted), None)
+
+
+def exposure(service: InferenceService, kind: kinds.Kind, certificate: Certificate | None = None) -> Json:
+    expose = service.spec.expose
+    seconds = quantity.seconds(expose.timeout)
+    if kind == kinds.ROUTE:
+        spec, annotations = _route(service, seconds, certificate)
+    elif kind == kinds.INGRESS:
+        spec, annotations = _ingress(service, seconds)
+    else:
+        spec, annotations = _http_route(service, seconds), {}
+    manifest = child(service, kind, service.name, spec=compact(spec))
+    metadata = manifest["metadata"]
+    metadata |= compact({"labels": expose.labels | metadata["labels"], "annotations": annotations | expose.annotations})
+    return manifest
+
+
+def _route(service: InferenceService, seconds: int, certificate: Certificate | None) -> tuple[Json, dict[str, str]]:
+    host = service.spec.expose.host
+    tls = {"termination": "edge", "insecureEdgeTerminationPolicy": "Redirect"}
+    generated_label = f"{service.name}-{service.namespace}"
+    too_long = not host and len(generated_label) > _DNS_LABEL_LIMIT
+    spec = {
+        "host": host,
+        "subdomain": f"{service.name}-{digest(generated_label)}" if too_long else None,
+        "path": _PATH,
+        "to": {"kind": "Service", "name": service.name},
+        # The router matches a number against the pod's port, not the Service's.
+        "port": {"targetPort": "http"},
+        "tls": tls | ({"certificate": certificate.chain, "key": certificate.key} if certificate else {}),
+    }
+    return spec, {
+        "haproxy.router.openshift.io/timeout": f"{seconds}s",
+        "haproxy.router.openshift.io/disable_cookies": "true",
+        "haproxy.router.openshift.io/balance": "leastconn",
+    }
+
+
+def _ingress(service: InferenceService, seconds: int) -> tuple[Json, dict[str, str]]:
+    expose = service.spec.expose
+    backend = {"service": {"name": service.name, "port": {"name": "http"}}}
+    paths = [{"path": _PATH, "pathType": "Prefix", "backend": backend}]
+    tls = compact({"hosts": expose.host and [expose.host], "secretName": expose.tls and expose.tls.secret_ref.name})
+    spec = {
+        "ingressClassName": expose.ingress_class_name,
+        "rules": [compact({"host": expose.host, "http": {"paths": paths}})],
+        "tls": [tls] if tls else None,
+    }
+    # An Ingress has no fields for these. Each controller ignores the others' annotations.
+    return spec, {
+        "nginx.ingress.kubernetes.io/proxy-read-timeout": str(seconds),
+        "nginx.ingress.kubernetes.io/proxy-buffering": "off",
+        "haproxy.org/timeout-server": f"{seconds}s",
+        "haproxy.router.openshift.io/timeout": f"{seconds}s",
+        "traefik.ingress.kubernetes.io/router.tls": "true",
+    }
+
+
+def _http_route(service: InferenceService, seconds: int) -> Json:
+    expose = service.spec.expose
+    rule = {
+        "matches": [{"path": {"type": "PathPrefix", "value": _PATH}}],
+        "backendRefs": [{"name": service.name, "port": 80}],
+        "timeouts": {"request": f"{seconds}s"},
+    }
+    return {"parentRefs": expose.parent_refs, "hostnames": expose.host and [expose.host], "rules": [rule]}

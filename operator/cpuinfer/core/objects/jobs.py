@@ -1,0 +1,73 @@
+"""The short Jobs: one lists a model that only a pod can reach, one removes old revisions from the cache."""
+
+from datetime import datetime
+
+from cpuinfer.api import kinds
+from cpuinfer.api.base import Json
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.sources import FetchItem, FetchOrder
+from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.objects import pod
+from cpuinfer.core.objects.cache import VOLUME
+from cpuinfer.core.objects.meta import child, digest, labels
+from cpuinfer.core.objects.server import files_name, mounted_files
+from cpuinfer.core.settings import Settings
+from cpuinfer.core.storage import CACHE_ROOT, Weights, cache_root
+
+
+def inspection(
+    service: InferenceService,
+    items: list[FetchItem],
+    credentials_version: str | None,
+    single_node_claims: list[str],
+    cluster: Cluster,
+    settings: Settings,
+) -> Json:
+    """Named by all that it depends on, so that an edit or a corrected Secret starts a new one."""
+    container = pod.fetch_container(service, settings, "inspect", FetchOrder(items=items), [], cpu="500m")
+    template = _template(service, container, [], single_node_claims, cluster, settings)
+    return _job(service, digest([template, credentials_version, service.metadata.uid]), template)
+
+
+def pruning(
+    service: InferenceService,
+    keep: list[Weights],
+    claim: str,
+    single_node_claims: list[str],
+    now: datetime,
+    cluster: Cluster,
+    settings: Settings,
+) -> Json:
+    items = [FetchItem(uri=each.uri, revision=each.revision, pin=each.listing.revision) for each in keep]
+    order = FetchOrder(root=cache_root(service.name), items=items, before=now)
+    mounts = [{"name": VOLUME, "mountPath": CACHE_ROOT}]
+    container = pod.fetch_container(service, settings, "prune", order, mounts, cpu="100m")
+    volume = {"name": VOLUME, "persistentVolumeClaim": {"claimName": claim}}
+    template = _template(service, container, [volume], single_node_claims, cluster, settings)
+    return _job(service, digest([claim, [item.to_json() for item in items], service.metadata.uid]), template)
+
+
+def _template(
+    service: InferenceService,
+    container: Json,
+    volumes: list[Json],
+    single_node_claims: list[str],
+    cluster: Cluster,
+    settings: Settings,
+) -> Json:
+    fields = {
+        "containers": [container],
+        "volumes": [*volumes, *pod.fetch_volumes(service, files_name(service, mounted_files(settings)))],
+        # The kubelet retries with back-off, as it does a download, and the cause stays in one pod's log.
+        "restartPolicy": "OnFailure",
+    }
+    template = pod.template(service, cluster, "inspect", single_node_claims, fields)
+    # A mesh's sidecar would keep the Job from ever ending.
+    template["metadata"]["labels"].setdefault("sidecar.istio.io/inject", "false")
+    return template
+
+
+def _job(service: InferenceService, suffix: str, template: Json) -> Json:
+    job = child(service, kinds.JOB, f"{service.name}-{suffix}", spec={"backoffLimit": 100, "template": template})
+    job["metadata"]["labels"] = labels(service, "inspect")
+    return job

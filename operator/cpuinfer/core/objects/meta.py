@@ -1,0 +1,59 @@
+"""Names, labels and ownership."""
+
+import hashlib
+import json
+from typing import Any
+
+from cpuinfer.api.base import Json
+from cpuinfer.api.kinds import COMPONENT_LABEL, INFERENCE_SERVICE, SERVICE_LABEL, Kind
+from cpuinfer.api.resource import InferenceService
+
+
+def digest(value: Any) -> str:
+    """Ten characters, which a name of the greatest length still has room for."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
+
+
+def literal(text: str) -> str:
+    """Kubernetes would expand `$(NAME)` in a command or a variable."""
+    return text.replace("$", "$$")
+
+
+def compact(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value not in (None, [], {})}
+
+
+def selector(service: InferenceService, component: str = "server") -> dict[str, str]:
+    return {SERVICE_LABEL: service.name, COMPONENT_LABEL: component}
+
+
+def labels(service: InferenceService, component: str = "server") -> dict[str, str]:
+    # The owner's labels are not copied: Argo CD would prune a child that carries its tracking label.
+    return selector(service, component) | {"app.kubernetes.io/managed-by": "cpuinfer"}
+
+
+def child(service: InferenceService, kind: Kind, name: str, *, owned: bool = True, **body: Any) -> Json:
+    owner = {
+        "apiVersion": INFERENCE_SERVICE.api_version,
+        "kind": INFERENCE_SERVICE.name,
+        "name": service.name,
+        "uid": service.metadata.uid,
+        "controller": True,
+    }
+    metadata = {
+        "name": name,
+        "namespace": service.namespace,
+        "labels": labels(service),
+        "ownerReferences": [owner] if owned and service.metadata.uid else None,
+    }
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": compact(metadata), **body}
+
+
+def is_ours(service: InferenceService, live: Json) -> bool:
+    """By label, since a retained claim or a restored backup has no owner, unless something else controls it."""
+    metadata = live["metadata"]
+    return metadata.get("labels", {}).get(SERVICE_LABEL) == service.name and all(
+        (owner["kind"], owner["name"]) == (INFERENCE_SERVICE.name, service.name)
+        for owner in metadata.get("ownerReferences", [])
+        if owner.get("controller")
+    )

@@ -1,0 +1,151 @@
+"""What the server's pods and the Jobs' pods share: security, scheduling and the container that fetches."""
+
+from cpuinfer.api.base import Json
+from cpuinfer.api.kinds import GROUP
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.sources import CLAIMS_ROOT, ORDER_VARIABLE, FetchOrder
+from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.command import FILES
+from cpuinfer.core.objects.meta import compact, digest, labels, literal
+from cpuinfer.core.objects.secrets import SHARED_TOKEN_KEY, token_copy_name
+from cpuinfer.core.placement import REQUIRED
+from cpuinfer.core.settings import Settings
+from cpuinfer.core.storage import sources
+
+FETCH_CONTAINER = "fetch"
+CA_BUNDLE_FILE = "ca-bundle.pem"
+
+_USER = 1001
+_REGISTRY_CREDENTIALS = "/var/run/registry"
+_AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_AWS_SETTINGS = ("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_S3_ENDPOINT")
+
+
+def template(
+    service: InferenceService, cluster: Cluster, component: str, single_node_claims: list[str], spec: Json
+) -> Json:
+    """Completes a pod's spec with the user's `pod` section and the `restricted` standard."""
+    pod = service.spec.pod
+    claim_labels = {_claim_label(name): "mounted" for name in single_node_claims}
+    own_labels = labels(service, component) | claim_labels
+    if taken := sorted(key for key in pod.labels | pod.annotations if key.partition("/")[0].endswith(GROUP)):
+        raise Problem(Reason.InvalidSpec, f"pod.labels or pod.annotations sets {taken[0]}, which is ours. Remove it.")
+    own_volumes = {volume["name"] for volume in spec["volumes"]}
+    if taken := [volume["name"] for volume in pod.volumes if volume.get("name") in own_volumes]:
+        raise Problem(Reason.InvalidSpec, f"pod.volumes has the name {taken[0]}, which is ours. Choose another.")
+
+    affinity = pod.affinity | spec.get("affinity", {})
+    if claim_labels:
+        # The first pod satisfies this by matching itself, and the others follow it to the volume's node.
+        together = {"labelSelector": {"matchLabels": claim_labels}, "topologyKey": "kubernetes.io/hostname"}
+        theirs = affinity.get("podAffinity", {})
+        affinity["podAffinity"] = theirs | {REQUIRED: [*theirs.get(REQUIRED, []), together]}
+
+    # OpenShift assigns these and rejects ours.
+    identity = {} if cluster.openshift else {"runAsUser": _USER, "fsGroup": _USER}
+    security = {
+        "runAsNonRoot": True,
+        "seccompProfile": {"type": "RuntimeDefault"},
+        "fsGroupChangePolicy": "OnRootMismatch",
+    }
+    completed = {
+        "volumes": [*spec["volumes"], *pod.volumes],
+        "affinity": compact(affinity),
+        "nodeSelector": pod.node_selector | spec.get("nodeSelector", {}),
+        "tolerations": pod.tolerations,
+        "priorityClassName": pod.priority_class_name,
+        "serviceAccountName": pod.service_account_name,
+        "imagePullSecrets": [secret.to_json() for secret in service.spec.runtime.image_pull_secrets],
+        "securityContext": security | identity | spec.get("securityContext", {}) | pod.security_context,
+        "automountServiceAccountToken": False,
+        # A Service named vllm would inject VLLM_PORT=tcp://..., which crashes vLLM.
+        "enableServiceLinks": False,
+    }
+    metadata = {"labels": pod.labels | own_labels, "annotations": pod.annotations}
+    return {"metadata": compact(metadata), "spec": compact(spec | completed)}
+
+
+def container(service: InferenceService, env: dict[str, str], mounts: list[Json], fields: Json) -> Json:
+    pod = service.spec.pod
+    theirs = {variable.name: variable.to_json() for variable in pod.env}
+    ours = [{"name": name, "value": literal(value)} for name, value in env.items()] + fields.get("env", [])
+    security = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}, "readOnlyRootFilesystem": True}
+    return fields | {
+        "imagePullPolicy": "IfNotPresent",
+        "env": [*(variable for variable in ours if variable["name"] not in theirs), *theirs.values()],
+        "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}, *mounts, *pod.volume_mounts],
+        "securityContext": security | pod.container_security_context,
+    }
+
+
+def source_claims(service: InferenceService) -> list[str]:
+    return sorted({source.claim for source in sources(service.spec.model) if source.scheme == "pvc"})
+
+
+def source_mounts(service: InferenceService) -> list[Json]:
+    return [
+        {"name": f"source-{index}", "mountPath": f"{CLAIMS_ROOT}/{name}", "readOnly": True}
+        for index, name in enumerate(source_claims(service))
+    ]
+
+
+def fetch_volumes(service: InferenceService, files: str) -> list[Json]:
+    volumes: list[Json] = [{"name": "tmp", "emptyDir": {}}, {"name": "files", "configMap": {"name": files}}]
+    for index, name in enumerate(source_claims(service)):
+        volumes.append({"name": f"source-{index}", "persistentVolumeClaim": {"claimName": name, "readOnly": True}})
+    if secret := _credentials(service, "oci"):
+        volumes.append({"name": "registry", "secret": {"secretName": secret, "optional": True}})
+    return volumes
+
+
+def fetch_container(
+    service: InferenceService, settings: Settings, verb: str, order: FetchOrder, mounts: list[Json], cpu: str
+) -> Json:
+    model = service.spec.model
+    if model.s3:
+        order = order.model_copy(update={"s3_endpoint": model.s3.endpoint, "s3_region": model.s3.region})
+    env = {ORDER_VARIABLE: order.model_dump_json(by_alias=True, exclude_none=True), "HOME": "/tmp"}
+    env |= settings.download_env
+    mounts = [*mounts, *source_mounts(service)]
+    if settings.ca_bundle:
+        env["CPUINFER_CA_BUNDLE"] = f"{FILES}/{CA_BUNDLE_FILE}"
+        mounts.append({"name": "files", "mountPath": FILES, "readOnly": True})
+    if _credentials(service, "oci"):
+        env["CPUINFER_DOCKER_CONFIG"] = f"{_REGISTRY_CREDENTIALS}/.dockerconfigjson"
+        mounts.append({"name": "registry", "mountPath": _REGISTRY_CREDENTIALS, "readOnly": True})
+
+    secrets = []
+    if model.token_secret_ref:
+        secrets.append(_from_secret("HF_TOKEN", model.token_secret_ref.name, model.token_secret_ref.key))
+    elif settings.shares_token_with(service.namespace):
+        secrets.append(_from_secret("HF_TOKEN", token_copy_name(service), SHARED_TOKEN_KEY))
+    if secret := _credentials(service, "s3"):
+        secrets += [_from_secret(key, secret, key) for key in (*_AWS_KEYS, *_AWS_SETTINGS)]
+
+    # Equal requests and limits leave the pod's quality of service to vLLM's container.
+    resources = {"cpu": cpu, "memory": "512Mi"}
+    fields = {
+        "name": FETCH_CONTAINER,
+        "image": settings.helper_image,
+        "command": ["python", "-m", "cpuinfer.fetch", verb],
+        "env": secrets,
+        "resources": {"requests": resources, "limits": resources},
+    }
+    return container(service, env, mounts, fields)
+
+
+def _credentials(service: InferenceService, scheme: str) -> str | None:
+    reference = service.spec.model.credentials_secret_ref
+    used = any(source.scheme == scheme for source in sources(service.spec.model))
+    return reference.name if reference and used else None
+
+
+def _from_secret(variable: str, name: str, key: str) -> Json:
+    # Optional, because a warm start needs no credential. The operator reports a missing one.
+    return {"name": variable, "valueFrom": {"secretKeyRef": {"name": name, "key": key, "optional": True}}}
+
+
+def _claim_label(name: str) -> str:
+    """Services that mount one claim share its label, and so its node."""
+    return f"claim.{GROUP}/{name if len(name) <= 63 else digest(name)}"

@@ -1,0 +1,44 @@
+"""The connection Secret, and the copy of the administrator's token."""
+
+import base64
+
+from cpuinfer.api import kinds
+from cpuinfer.api.base import Json
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.core.objects.meta import child
+from cpuinfer.core.objects.workload import internal_url
+
+API_KEY = "OPENAI_API_KEY"
+SHARED_TOKEN_KEY = "HF_TOKEN"
+
+
+def connection_name(service: InferenceService) -> str:
+    return f"{service.name}-connection"
+
+
+def token_copy_name(service: InferenceService) -> str:
+    return f"{service.name}-hf-token"
+
+
+def keys_reference(service: InferenceService) -> tuple[str, str]:
+    """The Secret and the key from which the pod reads the API keys."""
+    reference = service.spec.auth.api_key_secret_ref
+    return (reference.name, reference.key) if reference else (connection_name(service), API_KEY)
+
+
+def connection(service: InferenceService, model: str, key: str) -> Json:
+    values = {"OPENAI_BASE_URL": f"{internal_url(service)}/v1", API_KEY: key, "MODEL": model}
+    return _secret(service, connection_name(service), values)
+
+
+def token_copy(service: InferenceService, token: str) -> Json:
+    return _secret(service, token_copy_name(service), {SHARED_TOKEN_KEY: token})
+
+
+def read(secret: Json | None, key: str) -> bytes:
+    return base64.b64decode((secret or {}).get("data", {}).get(key, ""))
+
+
+def _secret(service: InferenceService, name: str, values: dict[str, str]) -> Json:
+    data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
+    return child(service, kinds.SECRET, name, data=data)

@@ -1,0 +1,41 @@
+"""The Deployment, and the Service and disruption budget that go with it."""
+
+from cpuinfer.api import kinds
+from cpuinfer.api.base import Json
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.core.command import PORT
+from cpuinfer.core.objects.meta import child, selector
+
+# The status judges progress by its cause. The Deployment's own clock would give up on a long download.
+_PROGRESS_DEADLINE_SECONDS = 6 * 3600
+
+
+def deployment(service: InferenceService, template: Json) -> Json:
+    surge = int(service.spec.rollout.strategy == "Surge")
+    spec = {
+        "replicas": service.spec.replicas,
+        "selector": {"matchLabels": selector(service)},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": 1 - surge}},
+        "revisionHistoryLimit": 2,
+        "progressDeadlineSeconds": _PROGRESS_DEADLINE_SECONDS,
+        "template": template,
+    }
+    return child(service, kinds.DEPLOYMENT, service.name, spec=spec)
+
+
+def cluster_service(service: InferenceService) -> Json:
+    port = {"name": "http", "port": 80, "targetPort": PORT, "protocol": "TCP"}
+    return child(service, kinds.SERVICE, service.name, spec={"selector": selector(service), "ports": [port]})
+
+
+def internal_url(service: InferenceService) -> str:
+    return f"http://{service.name}.{service.namespace}.svc"
+
+
+def disruption_budget(service: InferenceService) -> Json:
+    spec = {
+        "selector": {"matchLabels": selector(service)},
+        "maxUnavailable": 1,
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+    }
+    return child(service, kinds.BUDGET, service.name, spec=spec)

@@ -1,0 +1,145 @@
+"""Chooses the architecture and the dtype, and keeps pods off nodes that cannot run them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+
+from cpuinfer.api.base import Json
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.api.spec import Dtype, PodSpec, Spec
+from cpuinfer.core.cluster import ARCH_LABEL, Cluster, Node
+from cpuinfer.core.gates import Gate
+from cpuinfer.core.quantization import needed_features
+from cpuinfer.core.runtime import Runtime
+from cpuinfer.core.shape import Shape
+
+FEATURE_PREFIX = "feature.node.kubernetes.io/cpu-cpuid."
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+# A node with none of these has not been looked at by Node Feature Discovery.
+_SIGNS_OF_DISCOVERY = (
+    "feature.node.kubernetes.io/cpu-model.vendor_id",
+    *(FEATURE_PREFIX + feature for feature in ("AESNI", "AVX", "AVX2", "ASIMD")),
+)
+
+
+@dataclass(frozen=True)
+class Placement:
+    arch: str
+    dtype: Dtype
+    node_affinity: Json
+    largest_node_cpus: Decimal | None
+    notes: tuple[str, ...]
+
+
+def place(spec: Spec, shape: Shape, runtime: Runtime, cluster: Cluster) -> Placement:
+    allowed = [node for node in cluster.nodes if _allows(spec.pod, node)]
+    arch = _architecture(spec.pod, runtime, allowed)
+    allowed = [node for node in allowed if node.arch == arch]
+    dtype, dtype_note = _dtype(spec.engine.dtype, runtime, arch, allowed)
+    features = sorted({*_image_features(runtime, arch, dtype), *needed_features(shape.quantization, runtime, arch)})
+    terms = _feature_terms(features)
+    eligible = [node.cpus for node in allowed if _matches_any(terms, node)]
+
+    note = f"Planned for {arch}."
+    if features:
+        note += f" Pods avoid nodes whose feature labels lack {' or '.join(features)}."
+    return Placement(
+        arch=arch,
+        dtype=dtype,
+        node_affinity=_node_affinity(spec.pod, terms, arch),
+        largest_node_cpus=max(eligible, default=None),
+        notes=(note, dtype_note),
+    )
+
+
+def _architecture(pod: PodSpec, runtime: Runtime, nodes: list[Node]) -> str:
+    built_for = runtime.profile.architectures
+    tagged = [arch for arch, mark in (("amd64", "x86_64"), ("arm64", "arm64")) if mark in runtime.tag]
+    built_for = tuple(tagged) or built_for
+    if (chosen := pod.node_selector.get(ARCH_LABEL)) is None:
+        counts = Counter(node.arch for node in nodes)
+        return max(built_for, key=lambda arch: counts[arch])
+    if chosen not in built_for:
+        raise Problem(
+            Reason.InvalidSpec,
+            f"pod.nodeSelector asks for {chosen}, and {runtime.image} is built for {' and '.join(built_for)}. "
+            "Change the selector or runtime.image.",
+        )
+    return chosen
+
+
+def _dtype(given: Dtype | None, runtime: Runtime, arch: str, nodes: list[Node]) -> tuple[Dtype, str]:
+    if given:
+        return given, f"{given}, as engine.dtype says."
+    if arch == "arm64" and not runtime.has(Gate.ARM_BFLOAT16):
+        return "float32", f"float32: {Gate.ARM_BFLOAT16.explain(runtime.version)}."
+    if arch == "arm64" and not any(node.labels.get(FEATURE_PREFIX + "BF16") == "true" for node in nodes):
+        return "float32", "float32: no arm64 node is labelled as having BF16. If yours have it, set engine.dtype."
+    return "bfloat16", "bfloat16: half the memory of float32, faster, and stable where float16 is not."
+
+
+def _image_features(runtime: Runtime, arch: str, dtype: Dtype) -> tuple[str, ...]:
+    if arch == "amd64":
+        return ("AVX2",) if runtime.has(Gate.AVX2) or runtime.profile.built_locally else ("AVX512F",)
+    # A published arm64 build may use BF16 instructions whatever the dtype.
+    portable = runtime.profile.built_locally or "no-bf16" in runtime.tag
+    return () if portable and dtype != "bfloat16" else ("BF16",)
+
+
+def _has(feature: str) -> Json:
+    return {"key": FEATURE_PREFIX + feature, "operator": "In", "values": ["true"]}
+
+
+def _feature_terms(features: list[str]) -> list[Json]:
+    if not features:
+        return []
+    unlabelled = [{"key": key, "operator": "DoesNotExist"} for key in _SIGNS_OF_DISCOVERY]
+    return [{"matchExpressions": [_has(feature) for feature in features]}, {"matchExpressions": unlabelled}]
+
+
+def _users_terms(pod: PodSpec) -> list[Json]:
+    return list(pod.affinity.get("nodeAffinity", {}).get(REQUIRED, {}).get("nodeSelectorTerms", []))
+
+
+def _node_affinity(pod: PodSpec, terms: list[Json], arch: str) -> Json:
+    affinity = dict(pod.affinity.get("nodeAffinity", {}))
+    if terms:
+        # Terms are alternatives, so each of the user's is combined with each of ours.
+        combined = [
+            theirs | {"matchExpressions": [*theirs.get("matchExpressions", []), *ours["matchExpressions"]]}
+            for theirs in _users_terms(pod) or [{}]
+            for ours in terms
+        ]
+        affinity[REQUIRED] = {"nodeSelectorTerms": combined}
+    if arch == "amd64":
+        amx = {"weight": 50, "preference": {"matchExpressions": [_has("AMXBF16")]}}
+        affinity[PREFERRED] = [*affinity.get(PREFERRED, []), amx]
+    return affinity
+
+
+def _allows(pod: PodSpec, node: Node) -> bool:
+    return (
+        pod.node_selector.items() <= node.labels.items()
+        and _matches_any(_users_terms(pod), node)
+        and all(any(_tolerates(toleration, taint) for toleration in pod.tolerations) for taint in node.taints)
+    )
+
+
+def _tolerates(toleration: Json, taint: Json) -> bool:
+    return all(toleration.get(field) in (None, "", taint[field]) for field in ("key", "effect")) and (
+        toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", "")
+    )
+
+
+def _matches_any(terms: list[Json], node: Node) -> bool:
+    return not terms or any(all(_matches(each, node) for each in term.get("matchExpressions", [])) for term in terms)
+
+
+def _matches(expression: Json, node: Node) -> bool:
+    value = node.labels.get(expression.get("key", ""))
+    listed = value in expression.get("values", [])
+    outcomes = {"In": listed, "NotIn": not listed, "DoesNotExist": value is None}
+    # Gt and Lt count as Exists: this only estimates which nodes the scheduler will consider.
+    return outcomes.get(expression.get("operator", ""), value is not None)

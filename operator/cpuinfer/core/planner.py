@@ -1,0 +1,98 @@
+"""Derives every number of a service from its model, its image and the nodes."""
+
+import math
+from dataclasses import dataclass
+
+from cpuinfer.api import quantity
+from cpuinfer.api.spec import Spec
+from cpuinfer.api.status import Plan
+from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.compute import Compute, size_compute
+from cpuinfer.core.memory import USUAL_BATCH_TOKENS, Memory, size_memory
+from cpuinfer.core.placement import Placement, place
+from cpuinfer.core.runtime import Runtime, identify
+from cpuinfer.core.settings import Settings
+from cpuinfer.core.shape import Shape, read_shape
+from cpuinfer.core.storage import Weights
+
+# Both are far below what any node does, so that slow is never taken for dead.
+_SLOWEST_DISK = 20 * quantity.MIB
+_SLOWEST_CORE_FLOPS = 10e9
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    spec: Spec
+    weights: list[Weights]
+    runtime: Runtime
+    shape: Shape
+    placement: Placement
+    compute: Compute
+    memory: Memory
+
+    @property
+    def model_name(self) -> str:
+        return self.spec.model.name or self.weights[0].source.default_name
+
+    @property
+    def resources(self) -> dict[str, dict[str, str]]:
+        """The user's own spelling is kept."""
+        compute, memory, given = self.compute, self.memory, self.spec.resources
+        limits = {"cpu": quantity.cores(compute.limit), "memory": quantity.memory(memory.limit)} | given.limits
+        requests = {"cpu": quantity.cores(compute.request), "memory": quantity.memory(memory.request)}
+        if quantity.parse(requests["memory"]) >= quantity.parse(limits["memory"]):
+            requests["memory"] = limits["memory"]
+        return {"requests": requests | given.requests, "limits": limits}
+
+    @property
+    def startup_seconds(self) -> int:
+        work = 600 * (1 + bool(self.spec.engine.compile)) / min(1, float(self.compute.request))
+        return math.ceil(work + self.shape.checkpoint_bytes / _SLOWEST_DISK)
+
+    @property
+    def step_seconds(self) -> int:
+        """The longest that a working engine can go without showing progress."""
+        parameters = self.shape.checkpoint_bytes * (2 if self.shape.quantization else 1 / self.shape.stored_width)
+        tokens = self.spec.engine.max_num_batched_tokens or USUAL_BATCH_TOKENS
+        if self.shape.latent_size or not self.shape.attention_layers:
+            # These take a prompt in one piece.
+            tokens = max(tokens, self.memory.context)
+        attention = 4 * self.shape.layers * self.shape.hidden * self.memory.context
+        flops = (2 * parameters + attention) * tokens
+        return max(60, math.ceil(flops / (float(self.compute.request) * _SLOWEST_CORE_FLOPS)))
+
+    def summary(self, *more_notes: str) -> Plan:
+        resources = self.resources
+        task_note = [] if self.shape.task == "generate" else [f"The task is {self.shape.task}; model.task changes it."]
+        return Plan(
+            revision=self.weights[0].listing.revision,
+            image=self.runtime.image,
+            dtype=self.placement.dtype,
+            max_model_len=self.memory.context,
+            kv_cache_gib=self.memory.kv_gib,
+            kv_cache_tokens=self.memory.kv_tokens,
+            threads=self.compute.threads,
+            cpu=resources["requests"]["cpu"],
+            memory=resources["requests"]["memory"],
+            memory_limit=resources["limits"]["memory"],
+            notes=[
+                *self.runtime.notes,
+                *task_note,
+                *self.placement.notes,
+                *self.shape.notes,
+                *self.memory.notes,
+                *self.compute.notes,
+                *more_notes,
+            ],
+        )
+
+
+def plan(spec: Spec, weights: list[Weights], cluster: Cluster, settings: Settings) -> Blueprint:
+    """Raises a Problem for a spec that cannot work."""
+    runtime = identify(spec.runtime, settings.openshift_runtime_image if cluster.openshift else settings.runtime_image)
+    shape = read_shape(weights[0].listing, spec.model.task)
+    placement = place(spec, shape, runtime, cluster)
+    compute = size_compute(spec, shape, runtime, placement.largest_node_cpus)
+    adapter_bytes = sum(adapter.listing.weight_bytes for adapter in weights[1:])
+    memory = size_memory(spec, shape, placement.dtype, runtime, compute, adapter_bytes)
+    return Blueprint(spec, weights, runtime, shape, placement, compute, memory)

@@ -1,0 +1,126 @@
+"""A pod is rendered once for a spec, and recorded. This is the record."""
+
+import json
+from typing import Literal, Self
+
+from cpuinfer.api import kinds
+from cpuinfer.api.base import Json, Model
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.status import Plan
+from cpuinfer.core import planner
+from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.objects.cache import plan_cache, single_node_claims
+from cpuinfer.core.objects.meta import child, compact, digest
+from cpuinfer.core.objects.server import mounted_files, server_template
+from cpuinfer.core.settings import Settings
+from cpuinfer.core.storage import Inputs, Weights, cache_size, sources
+
+
+class Revision(Model):
+    """Stored in a ControllerRevision. Every later release must be able to read it, so new fields need defaults."""
+
+    format: Literal[1] = 1
+    fingerprint: str
+    """Of the spec that it was rendered for."""
+    weights: list[Weights]
+    model_name: str
+    plan: Plan
+    template: Json
+    files: dict[str, str]
+    shared_claim: str | None = None
+    claim_bytes: int
+    single_node_claims: list[str] = []
+    shared_token: bool = False
+    version_assumed: bool = False
+    needs_root: bool = False
+    automatic: bool = False
+    """It replaced a serving pod with no edit by the user."""
+
+    @property
+    def template_hash(self) -> str:
+        return str(self.template["metadata"]["annotations"][kinds.TEMPLATE_ANNOTATION])
+
+    @classmethod
+    def of(cls, record: Json) -> Self:
+        return cls.model_validate(record["data"])
+
+    def is_recorded_in(self, record: Json) -> bool:
+        other = Revision.of(record)
+        return (other.fingerprint, other.template_hash, other.automatic) == (
+            self.fingerprint,
+            self.template_hash,
+            self.automatic,
+        )
+
+    def record(self, service: InferenceService, number: int) -> Json:
+        # Through pydantic's own encoder, since some configs hold Infinity, which is not JSON.
+        data = json.loads(self.model_dump_json(by_alias=True, exclude_none=True))
+        name = f"{service.name}-{digest([service.metadata.uid, number])}"
+        return child(service, kinds.REVISION, name, revision=number, data=data)
+
+
+def fingerprint(service: InferenceService, chat_template: str | None) -> str:
+    """Changes with every edit that concerns the pod. Defaults are left out, so a new field changes nothing."""
+    spec = service.spec
+    irrelevant: Json = dict.fromkeys(("replicas", "rollout", "suspend", "expose"), True)
+    irrelevant["model"] = {"uri": True, "revision": True, "chat_template": True}
+    irrelevant["cache"] = {"retain", "mode"}
+    mode = spec.cache.mode or "Shared"
+    if mode == "Shared":
+        irrelevant["cache"] |= {"size", "storage_class_name"}
+    fields = compact(spec.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=irrelevant))
+    source = sources(spec.model)[0]
+    replan = service.metadata.annotations.get(kinds.REPLAN_ANNOTATION)
+    return digest([fields, source.uri, source.revision, mode, chat_template, replan])
+
+
+def render(service: InferenceService, inputs: Inputs, cluster: Cluster, settings: Settings) -> Revision:
+    """What this operator would run today. Raises a Problem for a spec that cannot work."""
+    blueprint = planner.plan(service.spec, inputs.weights, cluster, settings)
+    cache = plan_cache(service, inputs)
+    claims = single_node_claims(service, inputs, cache)
+    files = mounted_files(settings, inputs.chat_template)
+    template = server_template(service, blueprint, cache, claims, files, cluster, settings)
+
+    replan = compact({kinds.REPLAN_ANNOTATION: service.metadata.annotations.get(kinds.REPLAN_ANNOTATION)})
+    annotations = template["metadata"].get("annotations", {}) | replan
+    template["metadata"]["annotations"] = annotations | {kinds.TEMPLATE_ANNOTATION: digest([template, replan])}
+
+    notes = [cache.note]
+    if claims:
+        notes.append(_one_node_note(claims, cache.shared_claim))
+    return Revision(
+        fingerprint=fingerprint(service, inputs.chat_template),
+        weights=inputs.weights,
+        model_name=blueprint.model_name,
+        plan=blueprint.summary(*notes),
+        template=template,
+        files=files,
+        shared_claim=cache.shared_claim,
+        claim_bytes=cache_size(inputs.weights, revisions=2),
+        single_node_claims=claims,
+        shared_token=settings.shares_token_with(service.namespace) and not service.spec.model.token_secret_ref,
+        version_assumed=blueprint.runtime.version_assumed,
+        needs_root=blueprint.runtime.profile.needs_root,
+    )
+
+
+def _one_node_note(claims: list[str], cache_claim: str | None) -> str:
+    way_out = "set cache.mode to PerReplica or cache.accessMode to ReadWriteMany"
+    if claims != [cache_claim]:
+        way_out = "keep the model on a ReadWriteMany or ReadOnlyMany claim"
+    return f"ReadWriteOnce ({', '.join(claims)}) keeps all replicas on one node. To spread them, {way_out}."
+
+
+def differences(recorded: Revision, fresh: Revision) -> list[str]:
+    """What a replan would change, in the user's terms."""
+    if recorded.template_hash == fresh.template_hash:
+        return []
+
+    def traits(revision: Revision) -> Json:
+        helper = revision.template["spec"]["initContainers"][0]["image"]
+        return revision.plan.to_json() | {"notes": None, "the helper image": helper}
+
+    old, new = traits(recorded), traits(fresh)
+    changed = [f"{name} from {old[name]} to {value}" for name, value in new.items() if old[name] != value]
+    return changed or ["the pod's arguments, environment or mounted files"]

@@ -1,0 +1,49 @@
+"""Reads a Deployment's progress."""
+
+from dataclasses import dataclass
+
+from cpuinfer.api.base import Json
+from cpuinfer.api.kinds import TEMPLATE_ANNOTATION
+
+
+def template_hash(pod_or_template: Json) -> str | None:
+    found: str | None = pod_or_template["metadata"].get("annotations", {}).get(TEMPLATE_ANNOTATION)
+    return found
+
+
+def is_ready(pod: Json) -> bool:
+    conditions = pod.get("status", {}).get("conditions", [])
+    return any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
+
+
+def is_active(pod: Json) -> bool:
+    """Neither evicted, which leaves a failed pod behind, nor on its way out."""
+    return "deletionTimestamp" not in pod["metadata"] and pod.get("status", {}).get("phase") != "Failed"
+
+
+@dataclass(frozen=True)
+class Rollout:
+    deployment: Json
+
+    def count(self, name: str) -> int:
+        return int(self.deployment.get("status", {}).get(name, 0))
+
+    @property
+    def template_hash(self) -> str | None:
+        return template_hash(self.deployment["spec"]["template"]) if self.deployment else None
+
+    @property
+    def is_observed(self) -> bool:
+        return bool(self.deployment) and self.count("observedGeneration") >= self.deployment["metadata"]["generation"]
+
+    @property
+    def is_complete(self) -> bool:
+        if not self.is_observed:
+            return False
+        wanted: int = self.deployment["spec"]["replicas"]
+        return self.count("replicas") == self.count("updatedReplicas") == self.count("readyReplicas") == wanted
+
+    @property
+    def creation_failure(self) -> str | None:
+        conditions = self.deployment.get("status", {}).get("conditions", []) if self.is_observed else []
+        return next((each["message"] for each in conditions if each["type"] == "ReplicaFailure"), None)

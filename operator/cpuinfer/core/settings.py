@@ -1,0 +1,28 @@
+"""What the administrator decides for every service."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cpuinfer import __version__
+from cpuinfer.api.spec import ExposeType, Updates
+
+
+@dataclass(frozen=True)
+class Settings:
+    helper_image: str = f"ghcr.io/cpuinfer/cpuinfer:{__version__}"
+    runtime_image: str = "docker.io/vllm/vllm-openai-cpu:v0.32.0"
+    openshift_runtime_image: str = "registry.redhat.io/rhaii/vllm-cpu-rhel9:3.4.0"
+    expose: ExposeType = "Auto"
+    updates: Updates = "Manual"
+    concurrent_updates: int = 3
+    namespace: str = "default"
+    """The operator's own, which holds the shared token and the Lease."""
+    shared_token_secret: str | None = None
+    shared_token_namespaces: tuple[str, ...] = ()
+    download_env: Mapping[str, str] = field(default_factory=dict)
+    """The Hub's address and the proxies."""
+    ca_bundle: str | None = None
+    """PEM text."""
+
+    def shares_token_with(self, namespace: str) -> bool:
+        return bool(self.shared_token_secret) and namespace in self.shared_token_namespaces

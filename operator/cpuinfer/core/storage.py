@@ -1,0 +1,85 @@
+"""Where the weights are inside a pod, and how much room they need."""
+
+import math
+from dataclasses import dataclass, field
+
+from cpuinfer.api.base import Model
+from cpuinfer.api.listing import Listing
+from cpuinfer.api.quantity import GIB
+from cpuinfer.api.reasons import Problem
+from cpuinfer.api.sources import CLAIMS_ROOT, FetchItem, Source
+from cpuinfer.api.spec import ModelSpec
+from cpuinfer.api.status import Pin
+
+CACHE_ROOT = "/cache"
+
+
+class Weights(Model):
+    """A model or an adapter at its pin."""
+
+    uri: str
+    revision: str
+    listing: Listing
+
+    @property
+    def source(self) -> Source:
+        return Source.parse(self.uri, self.revision)
+
+    @property
+    def pin(self) -> Pin:
+        return Pin(uri=self.uri, revision=self.revision, resolved=self.listing.revision)
+
+    @property
+    def cached_bytes(self) -> int:
+        """A model on a claim is read where it is."""
+        return 0 if self.source.scheme == "pvc" else sum(file.size for file in self.listing.files)
+
+    def path(self, service: str) -> str:
+        source = self.source
+        if source.scheme == "pvc":
+            return f"{CLAIMS_ROOT}/{source.location}"
+        return f"{cache_root(service)}/models/{source.folder(self.listing.revision)}"
+
+    def item(self, adapter: bool) -> FetchItem:
+        # A Hub commit can always be listed again. Other listings are slow to make, or change.
+        files = None if self.source.scheme == "hf" else self.listing.files
+        return FetchItem(uri=self.uri, revision=self.revision, pin=self.listing.revision, adapter=adapter, files=files)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a pod depends on beside the spec and the cluster."""
+
+    weights: list[Weights]
+    """The model, then its adapters."""
+    chat_template: str | None = None
+    access_modes: dict[str, list[str]] = field(default_factory=dict)
+    """Of the claims that exist already, by name."""
+
+
+def sources(model: ModelSpec) -> list[Source]:
+    """The model, then its adapters."""
+    found = [Source.parse(model.uri, model.revision)]
+    for index, adapter in enumerate(model.adapters):
+        try:
+            found.append(Source.parse(adapter.uri, adapter.revision))
+        except Problem as problem:
+            raise about_adapter(problem, index) from None
+    return found
+
+
+def about_adapter(problem: Problem, index: int) -> Problem:
+    message = problem.message
+    for name in ("uri", "revision"):
+        message = message.replace(f"model.{name}", f"model.adapters[{index}].{name}")
+    return Problem(problem.reason, message)
+
+
+def cache_root(service: str) -> str:
+    """Several services may share a user's claim, so each keeps to a folder of its own."""
+    return f"{CACHE_ROOT}/cpuinfer/{service}"
+
+
+def cache_size(weights: list[Weights], revisions: int) -> int:
+    """The extra gibibyte is for compiled kernels and the file system's own use."""
+    return (math.ceil(1.05 * revisions * sum(each.cached_bytes for each in weights) / GIB) + 1) * GIB

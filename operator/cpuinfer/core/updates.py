@@ -1,0 +1,44 @@
+"""Lets automatic updates through a few at a time, and none after one has failed."""
+
+from dataclasses import dataclass, field
+
+from cpuinfer.api.status import Status
+
+Key = tuple[str, str]
+
+UPDATING = "Updating"
+UPDATE_FAILED = "UpdateFailed"
+
+
+@dataclass
+class UpdateGate:
+    """Holds nothing that is not in the services' statuses, from which a new operator fills it again."""
+
+    width: int
+    under_way: dict[Key, str] = field(default_factory=dict)
+    waiting: set[Key] = field(default_factory=set)
+
+    def admit(self, key: Key) -> bool:
+        # A service that is already updating may take a newer update: that is how a bad default is taken back.
+        if key in self.under_way or (len(self.under_way) < self.width and not self.halted):
+            self.under_way.setdefault(key, UPDATING)
+            self.waiting.discard(key)
+            return True
+        self.waiting.add(key)
+        return False
+
+    @property
+    def halted(self) -> bool:
+        return UPDATE_FAILED in self.under_way.values()
+
+    def note(self, key: Key, status: Status | None) -> list[Key]:
+        """Takes a service's latest status, or None once it is gone, and returns the services whose turn it is."""
+        condition = status and status.condition("UpToDate")
+        if condition and condition.reason in (UPDATING, UPDATE_FAILED):
+            self.under_way[key] = condition.reason
+        else:
+            self.under_way.pop(key, None)
+        room = 0 if self.halted else max(0, self.width - len(self.under_way))
+        due = sorted(self.waiting)[:room]
+        self.waiting.difference_update(due)
+        return due

@@ -1,0 +1,189 @@
+"""ASGI middleware that runs inside vLLM: it checks the API key, makes health truthful and drains before a stop.
+
+This file is mounted into images that we do not build, so it uses the standard library of Python 3.9 alone.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+import json
+import os
+import sys
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+Scope = dict[str, Any]
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+App = Callable[[Scope, Receive, Send], Awaitable[None]]
+
+FROZEN_LINE = "cpuinfer: the engine has made no progress"
+TRIAL_FAILED_LINE = "cpuinfer: a trial request failed"
+
+TRIALS: dict[str, tuple[str, Message]] = {
+    "generate": ("/v1/completions", {"prompt": "Hello", "max_tokens": 1}),
+    "embed": ("/v1/embeddings", {"input": "Hello"}),
+    "rerank": ("/v1/rerank", {"query": "Hello", "documents": ["Hello"]}),
+}
+
+# Cache use is among them because no token is counted until the last chunk of a long prompt.
+PROGRESS_METRICS = (
+    b"vllm:prompt_tokens_total",
+    b"vllm:generation_tokens_total",
+    b"vllm:kv_cache_usage_perc",
+    b"vllm:gpu_cache_usage_perc",
+)
+
+
+class Guard:
+    sample_seconds = 5.0
+    idle_seconds = 30.0
+    """An engine that shows no progress for this long is given a trial request."""
+    quiet_seconds = 6.0
+    """Time for endpoints to be withdrawn, and for vLLM to close idle connections, which it does after five."""
+
+    def __init__(self, app: App) -> None:
+        self.app = app
+        self.model = os.environ["CPUINFER_MODEL"]
+        self.task = os.environ["CPUINFER_TASK"]
+        self.step_seconds = float(os.environ["CPUINFER_STEP_SECONDS"])
+        self.keys_file = os.environ.get("CPUINFER_KEYS")
+        self.watchdog: asyncio.Task[None] | None = None
+        self.proven = False
+        self.frozen = False
+        self.progress_at = self.request_at = time.monotonic()
+        self.requests = 0
+        self.drains = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("path")
+        if path == "/health/startup":
+            await self.health(scope, receive, send, may_pass=True)
+        elif path == "/health":
+            await self.health(scope, receive, send, may_pass=not self.frozen)
+        elif path == "/health/drain":
+            await self.drain(receive)
+            await respond(send, 200, "Drained.")
+        elif scope["type"] == "lifespan" or path in ("/metrics", "/metrics/") or is_preflight(scope):
+            await self.app(scope, receive, send)
+        elif self.is_authorized(scope):
+            await self.serve(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close", "code": 1008})
+        else:
+            await respond(send, 401, "Send a valid API key as 'Authorization: Bearer <key>'.")
+
+    def is_authorized(self, scope: Scope) -> bool:
+        if self.keys_file is None:
+            return True
+        scheme, _, offered = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+        # Read each time: the kubelet swaps the file when the Secret changes.
+        keys = split_keys(Path(self.keys_file).read_bytes())
+        return scheme.lower() == b"bearer" and any(hmac.compare_digest(offered.strip(), key.encode()) for key in keys)
+
+    async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_closing(message: Message) -> None:
+            # A client that keeps its connection would go on talking to this pod after it has left the Service.
+            if self.drains and message["type"] == "http.response.start":
+                message = {**message, "headers": [*message.get("headers", []), (b"connection", b"close")]}
+            await send(message)
+
+        self.requests += 1
+        try:
+            await self.app(scope, receive, send_closing)
+        finally:
+            self.requests -= 1
+            self.request_at = time.monotonic()
+
+    async def drain(self, receive: Receive) -> None:
+        """Holds the preStop hook until no request is left. It refuses nothing, so anyone may call it."""
+        began = time.monotonic()
+        hung_up = asyncio.ensure_future(disconnection(receive))
+        self.drains += 1
+        try:
+            while not self.frozen and not hung_up.done():
+                if not self.requests and time.monotonic() - max(began, self.request_at) > self.quiet_seconds:
+                    break
+                await asyncio.wait([hung_up], timeout=0.1)
+        finally:
+            self.drains -= 1
+            hung_up.cancel()
+
+    async def health(self, scope: Scope, receive: Receive, send: Send, may_pass: bool) -> None:
+        if self.watchdog is None or self.watchdog.done():
+            self.watchdog = asyncio.ensure_future(self.watch(dict(scope)))
+        if self.proven and may_pass:
+            await self.app({**scope, "path": "/health", "raw_path": b"/health"}, receive, send)
+        else:
+            await respond(send, 503, "The engine is frozen." if self.frozen else "The engine has not answered yet.")
+
+    async def watch(self, scope: Scope) -> None:
+        """A busy engine moves its counters, and an idle one answers a trial. A frozen one does neither."""
+        trial: asyncio.Task[None] | None = None
+        previous: list[bytes] = []
+        while True:
+            silence = time.monotonic() - self.progress_at
+            if (trial is None or trial.done()) and (not self.proven or silence > self.idle_seconds):
+                trial = asyncio.ensure_future(self.try_engine(scope))
+            was_frozen, self.frozen = self.frozen, self.proven and silence > self.idle_seconds + self.step_seconds
+            if self.frozen and not was_frozen:
+                print(f"{FROZEN_LINE} for {silence:.0f} s.", file=sys.stderr, flush=True)
+
+            await asyncio.sleep(self.sample_seconds)
+            _, metrics = await self.call(scope, "GET", "/metrics")
+            counters = [line for line in metrics.splitlines() if line.startswith(PROGRESS_METRICS)]
+            if counters != previous:
+                previous, self.progress_at = counters, time.monotonic()
+
+    async def try_engine(self, scope: Scope) -> None:
+        path, request = TRIALS[self.task]
+        status, answer = await self.call(scope, "POST", path, json.dumps({"model": self.model, **request}).encode())
+        if status == 200:
+            self.proven, self.progress_at = True, time.monotonic()
+        else:
+            print(f"{TRIAL_FAILED_LINE}: {status} {answer[:300].decode(errors='replace')}", file=sys.stderr, flush=True)
+
+    async def call(self, scope: Scope, method: str, path: str, body: bytes = b"") -> tuple[int, bytes]:
+        """A request to vLLM that never leaves the process."""
+        inbox: asyncio.Queue[Message] = asyncio.Queue()
+        inbox.put_nowait({"type": "http.request", "body": body})
+        sent: list[Message] = []
+
+        async def send(message: Message) -> None:
+            sent.append(message)
+
+        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        request = {**scope, "method": method, "path": path, "raw_path": path.encode(), "query_string": b""}
+        try:
+            await self.app({**request, "type": "http", "headers": headers}, inbox.get, send)
+        except Exception as error:
+            return 500, repr(error).encode()
+        return sent[0]["status"], b"".join(message.get("body", b"") for message in sent)
+
+
+def split_keys(content: bytes) -> list[str]:
+    return [key for line in content.decode("utf-8-sig", "replace").splitlines() if (key := line.strip())]
+
+
+def is_preflight(scope: Scope) -> bool:
+    """A browser sends no key with it, and vLLM's CORS layer answers it before any route."""
+    names = {name for name, _ in scope["headers"]}
+    return scope.get("method") == "OPTIONS" and {b"origin", b"access-control-request-method"} <= names
+
+
+async def disconnection(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def respond(send: Send, status: int, message: str) -> None:
+    body = json.dumps({"error": {"message": message, "code": status}} if status >= 400 else {}).encode()
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    if status == 401:
+        headers.append((b"www-authenticate", b"Bearer"))
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
