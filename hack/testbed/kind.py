@@ -1,6 +1,7 @@
 """The provider for machines with a Docker or Podman engine."""
 
 import json
+import platform
 import re
 import shutil
 import subprocess
@@ -9,11 +10,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from urllib.request import urlretrieve
 
-from testbed import CACHE, ROOT, tools
+from testbed import CACHE, ROOT
 from testbed.cluster import Cluster
 from testbed.process import Argument, Failure, run, say
 
+VERSION = "v0.30.0"  # Its default node runs Kubernetes 1.34.
 NAME = "cpuinfer"
 NODE = f"{NAME}-control-plane"
 VOLUMES = "/var/local-path-provisioner"
@@ -94,5 +97,16 @@ class Kind(Cluster):
         return self.state / "volumes" / Path(self.field("{.spec.hostPath.path}", "pv", pv_name)).name
 
     def _kind(self, *args: Argument, input: str | None = None) -> None:
-        kind = tools.install("kind", ("kind",)) / "kind"
-        run(*self.entry(), f"KIND_EXPERIMENTAL_PROVIDER={self.engine}", kind, *args, f"--name={NAME}", input=input)
+        run(*self.entry(), f"KIND_EXPERIMENTAL_PROVIDER={self.engine}", program(), *args, f"--name={NAME}", input=input)
+
+
+def program() -> Path:
+    """The machine's own kind, else its makers' release, downloaded into the cache."""
+    path = Path(shutil.which("kind") or CACHE / f"kind-{VERSION}")
+    if not path.exists():
+        architecture = "amd64" if platform.machine() == "x86_64" else "arm64"
+        partial = CACHE / "kind.partial"
+        urlretrieve(f"https://kind.sigs.k8s.io/dl/{VERSION}/kind-{sys.platform}-{architecture}", partial)
+        partial.chmod(0o755)
+        partial.rename(path)
+    return path
