@@ -6,7 +6,7 @@ BIN     := .venv/bin
 VENV    := .venv/.installed
 TESTBED := PYTHONPATH=hack $(BIN)/python -m testbed
 
-.PHONY: help demo demo-down test test-full test-unit test-api lint generate image
+.PHONY: help demo demo-down test test-full test-unit test-fetch test-api lint generate image
 .NOTPARALLEL:
 
 help:
@@ -18,14 +18,17 @@ demo: $(VENV) ## Start a local cluster, serve a small model and ask it a questio
 demo-down: $(VENV) ## Remove the local cluster
 	@$(TESTBED) down
 
-test: lint test-unit test-api ## Lint, then the unit, API-server and real-pod tests
+test: lint test-unit test-fetch test-api ## Lint, then every tier of tests
 	$(TESTBED) e2e
 
-test-full: lint test-unit test-api ## The same, with the slow real-pod cases
+test-full: lint test-unit test-fetch test-api ## The same, with the slow real-pod cases
 	$(TESTBED) e2e --slow
 
 test-unit: $(VENV) ## Only the tests that need no server
 	$(BIN)/pytest tests/unit
+
+test-fetch: $(VENV) ## Only the tests of model downloads
+	$(BIN)/pytest tests/fetch
 
 test-api: $(VENV) ## Only the tests against a real API server
 	$(BIN)/pytest tests/api
