@@ -1,0 +1,135 @@
+"""The operator as a process of its own, with the rights that the chart gives it."""
+
+import json
+import os
+import subprocess
+import sys
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+
+from cpuinfer.api import kinds
+from support.api import CIS, Space, connect, eventually
+from testbed import ROOT
+from testbed.apiserver import ApiServer
+
+HOME = "cpuinfer-system"
+ACCOUNT = f"system:serviceaccount:{HOME}:cpuinfer"
+CRD = kinds.Kind("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition")
+PROGRAM = (str(Path(sys.executable).with_name("cpuinfer")),)
+
+
+class Operator:
+    def __init__(self, stage, *flags, program=PROGRAM, env=None):
+        self.log = stage.server.folder / f"operator-{uuid.uuid4().hex[:8]}.log"
+        ambient = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+        settings = {"KUBECONFIG": str(stage.kubeconfig), "HF_ENDPOINT": stage.hub.url, **(env or {})}
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*program, "operator", *flags], env=ambient | settings, stderr=log, cwd=stage.server.folder
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        # Shown by pytest when a test has failed.
+        print(self.log.read_text()[-6000:])
+
+    def said(self, words):
+        return words in self.log.read_text()
+
+
+class Stage:
+    """An API server with the operator's CRD and roles. Nothing runs pods, so tests play the controllers."""
+
+    def __init__(self, server, hub):
+        self.server, self.hub = server, hub
+        server.kubectl("apply", "-k", ROOT / "manifests")
+        server.kubectl("wait", "--for=condition=Established", f"crd/{CIS.plural}.{CIS.group}")
+        self.kubeconfig = server.kubeconfig_for(HOME, "cpuinfer")
+        self.http = connect(server.kubeconfig)
+        self.cluster = Space(self.http, None)
+
+    def space(self, name=None):
+        return Space.new(self.http, name)
+
+    def operator(self, *spaces, flags=(), **options):
+        watched = [f"--watch-namespaces={','.join(space.name for space in spaces)}"] if spaces else []
+        return Operator(self, *watched, *flags, **options)
+
+    def writes(self, space):
+        """What the operator has written there, successfully or not."""
+        entries = map(json.loads, self.server.audit_log.read_text().splitlines())
+        return [
+            (each["verb"], each["objectRef"]["resource"], each["objectRef"].get("name"))
+            for each in entries
+            if each["user"]["username"] == ACCOUNT and each["objectRef"].get("namespace") == space.name
+        ]
+
+    def serve(self, kind, shared=None):
+        """Installs the kind's real CRD where there is one, else a schemaless one."""
+        real = shared and shared / "crds" / f"{kind.plural}.crd.yaml"
+        manifest = yaml.safe_load(real.read_text()) if real and real.exists() else _schemaless(kind)
+        self.server.kubectl("create", "--filename=-", input=json.dumps(manifest))
+        eventually(lambda: self.http.get(self.cluster.path(kind)).is_success)
+
+
+@contextmanager
+def new_stage(folder, hub):
+    with ApiServer(folder) as server:
+        stage = Stage(server, hub)
+        with stage.http:
+            yield stage
+
+
+def finish_rollout(space, name, **counts):
+    """Does what the Deployment's controller would once every pod is ready."""
+    space.status(name)
+    deployment = space.get(kinds.DEPLOYMENT, name)
+    replicas = deployment["spec"]["replicas"]
+    status = dict.fromkeys(("replicas", "updatedReplicas", "readyReplicas"), replicas) | counts
+    status |= {"observedGeneration": deployment["metadata"]["generation"]}
+    space.patch(kinds.DEPLOYMENT, name, {"status": status}, "status")
+
+
+def settle(space, name, **spec):
+    """Creates or edits a service, and takes it to Ready."""
+    if space.get(CIS, name):
+        space.edit(name, spec)
+    else:
+        space.create(CIS, name, spec={"model": {"uri": "acme/tiny"}} | spec)
+    eventually(lambda: _is_applied(space.status(name)))
+    finish_rollout(space, name)
+    space.reason(name, "Serving" if spec.get("replicas", 1) else "ScaledToZero")
+    eventually(lambda: len(space.owned(kinds.REVISION, name)) == 1 or space.owned(kinds.JOB, name))
+
+
+def _is_applied(status):
+    assert any(each["type"] == "UpToDate" for each in status["conditions"]), status["conditions"][0]
+    return True
+
+
+def template(space, name):
+    return space.get(kinds.DEPLOYMENT, name)["spec"]["template"]
+
+
+def _schemaless(kind):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": kind.version, "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
+    approval = {"api-approved.kubernetes.io": "unapproved, for tests"}
+    return {
+        "apiVersion": CRD.api_version,
+        "kind": CRD.name,
+        "metadata": {"name": f"{kind.plural}.{kind.group}", "annotations": approval},
+        "spec": {
+            "group": kind.group,
+            "scope": "Namespaced",
+            "names": {"kind": kind.name, "plural": kind.plural},
+            "versions": [version],
+        },
+    }

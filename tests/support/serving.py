@@ -1,0 +1,110 @@
+"""A service with real pods, as its clients and its administrator see it."""
+
+from contextlib import contextmanager
+
+import httpx2
+from openai import OpenAI
+
+from cpuinfer.api import kinds
+from support.api import CIS, NAMESPACE, Space, eventually
+from support.status import condition
+from testbed.stack import DEMO_MODEL
+
+RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
+# The node has two cores. Under these, three pods fit and each may still use a whole core.
+SMALL = {"requests": {"cpu": "400m"}, "limits": {"cpu": "1"}}
+START_SECONDS = 600
+
+
+@contextmanager
+def restricted_space(http):
+    space = Space.new(http, labels=RESTRICTED)
+    try:
+        yield space
+    finally:
+        Space(http, None).delete(NAMESPACE, space.name)
+        # The next test needs the node's room.
+        eventually(lambda: not space.list(kinds.POD), timeout=180)
+
+
+class Served:
+    def __init__(self, cluster, space, name, **spec):
+        self.cluster, self.space, self.name = cluster, space, name
+        defaults = {"model": {"uri": DEMO_MODEL}, "runtime": cluster.runtime, "resources": SMALL}
+        space.create(CIS, name, spec=defaults | spec)
+
+    def wait(self):
+        def ready():
+            status = self.space.status(self.name)
+            if stalled := condition(status, "Stalled"):
+                logs = "".join(self.log(pod) for pod in self.pods())
+                raise RuntimeError(f"{stalled['reason']}: {stalled['message']}\n{logs[-6000:]}")
+            assert condition(status, "Ready")["status"] == "True", condition(status, "Ready")
+            return True
+
+        eventually(ready, START_SECONDS)
+        return self
+
+    def reason(self, reason):
+        return self.space.reason(self.name, reason, timeout=START_SECONDS)
+
+    def edit(self, **spec):
+        self.space.edit(self.name, spec)
+
+    def pods(self):
+        selector = f"{kinds.SERVICE_LABEL}={self.name},{kinds.COMPONENT_LABEL}=server"
+        return self.space.list(kinds.POD, labelSelector=selector)
+
+    def log(self, pod=None, container="vllm"):
+        return self.space.log((pod or self.pods()[0])["metadata"]["name"], container)
+
+    def run(self, *command):
+        pod = self.pods()[0]["metadata"]["name"]
+        return self.cluster.kubectl("exec", "-n", self.space.name, pod, "-c", "vllm", "--", *command).stdout
+
+    @property
+    def plan(self):
+        return self.space.status(self.name)["plan"]
+
+    @property
+    def connection(self):
+        return self.space.secret(f"{self.name}-connection")
+
+    @property
+    def model(self):
+        return self.connection["MODEL"]
+
+    @property
+    def cache(self):
+        claim = self.space.get(kinds.CLAIM, f"{self.name}-cache")
+        return self.cluster.volume_path(claim["spec"]["volumeName"]) / "cpuinfer" / self.name
+
+    @contextmanager
+    def http(self, key=None):
+        """Without retries, so that a dropped request is seen."""
+        headers = {"Authorization": f"Bearer {key or self.connection['OPENAI_API_KEY']}"}
+        with (
+            self.cluster.service_address(self.space.name, self.name) as address,
+            httpx2.Client(base_url=address, headers=headers, timeout=START_SECONDS, trust_env=False) as client,
+        ):
+            eventually(lambda: _answers(client))
+            yield client
+
+    @contextmanager
+    def openai(self):
+        with self.http() as http:
+            key = self.connection["OPENAI_API_KEY"]
+            yield OpenAI(base_url=str(http.base_url.join("/v1")), api_key=key, max_retries=0)
+
+    def complete(self, prompt="The capital of France is", model=None):
+        with self.openai() as client:
+            answer = client.completions.create(model=model or self.model, prompt=prompt, max_tokens=12, temperature=0)
+        return answer.choices[0].text
+
+
+def _answers(client):
+    """kube-proxy can trail the Ready condition by a moment."""
+    try:
+        return client.get("/health", timeout=2).is_success
+    except httpx2.TransportError:
+        return False
