@@ -18,7 +18,7 @@ from typing import Any
 import httpx2
 
 from testbed import tools
-from testbed.process import TestbedError, free_ports, wait_until
+from testbed.process import Failure, free_ports, wait_until
 
 Descriptor = dict[str, Any]
 
@@ -125,7 +125,7 @@ def registry_server(host: str = "127.0.0.1", *, private: bool = False) -> Iterat
 
             def answers() -> bool:
                 if process.poll() is not None:
-                    raise TestbedError(f"docker-registry exited:\n{log.read_text()[-2000:]}")
+                    raise Failure(f"docker-registry exited:\n{log.read_text()[-2000:]}")
                 try:
                     return httpx2.get(f"http://{registry.host}/", trust_env=False).is_success
                 except httpx2.TransportError:

@@ -11,7 +11,7 @@ from pathlib import Path
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from testbed.process import TestbedError, free_ports, wait_until
+from testbed.process import Failure, free_ports, wait_until
 
 _ACCESS_KEY, _SECRET_KEY = "testbed", "not-a-real-secret"
 _BUCKET = "models"
@@ -59,13 +59,14 @@ def s3_server(host: str = "127.0.0.1") -> Iterator[S3Server]:
             *("weed", "server", "-s3", f"-ip={host}", f"-dir={folder}", f"-s3.config={config}"),
             *(f"{flag}={port}" for flag, port in ports.items()),
             *("-master.telemetry=false", "-master.peers=none", "-s3.port.iceberg=0", "-volume.minFreeSpace=0"),
-            *("-volume.max=32", f"-filer.localSocket={folder}/filer.sock", f"-s3.localSocket={folder}/s3.sock"),
+            *("-master.electionTimeout=1s", "-volume.max=32"),
+            *(f"-filer.localSocket={folder}/filer.sock", f"-s3.localSocket={folder}/s3.sock"),
         ]
         with log.open("w") as output, subprocess.Popen(command, cwd=folder, stdout=output, stderr=output) as process:
 
             def writable() -> bool:
                 if process.poll() is not None:
-                    raise TestbedError(f"SeaweedFS exited:\n{log.read_text()[-2000:]}")
+                    raise Failure(f"SeaweedFS exited:\n{log.read_text()[-2000:]}")
                 try:
                     # An administrator's first write makes the bucket. It is long enough to need a volume.
                     server.bucket.put("ready", bytes(1 << 16))

@@ -7,12 +7,20 @@ from cpuinfer.fetch import transfer
 from testbed.hub import StandInHub
 
 
+@pytest.fixture(scope="session")
+def metadata_service() -> Iterator[StandInHub]:
+    """Takes the place of a cloud's, so that not even a regression can reach a real one."""
+    with StandInHub() as server:
+        yield server
+
+
 @pytest.fixture(autouse=True)
-def _sealed(monkeypatch: pytest.MonkeyPatch) -> None:
+def _sealed(monkeypatch: pytest.MonkeyPatch, metadata_service: StandInHub) -> None:
     """Nothing of the developer's may lend a test credentials, or lead it off this machine."""
     for name in list(os.environ):
         if name.startswith(("AWS_", "HF_TOKEN")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_METADATA_ENDPOINT", metadata_service.url)
     monkeypatch.setattr(transfer, "RETRY_DELAYS", (0, 0))
 
 

@@ -11,6 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from cpuinfer.api.sources import FetchItem, FetchOrder
+from cpuinfer.fetch.download import download
+from cpuinfer.fetch.inspect import inspect_order
+from cpuinfer.fetch.stores import Access
+
+
+def safetensors(size: int) -> bytes:
+    header = json.dumps({"w": {"dtype": "U8", "shape": [size - 128], "data_offsets": [0, size - 128]}}).ljust(120)
+    return len(header).to_bytes(8, "little") + header.encode() + random.Random(size).randbytes(size - 128)
+
 
 FIRST, SECOND = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
 MODEL = {
@@ -18,11 +27,11 @@ MODEL = {
     "tokenizer.json": b"{}",
     "merges.txt": b"",
     "model.safetensors.index.json": json.dumps({"weight_map": {"a": FIRST, "b": SECOND}}).encode(),
-    FIRST: random.Random(1).randbytes(300_000),
-    SECOND: random.Random(2).randbytes(2_000_000),
+    FIRST: safetensors(300_000),
+    SECOND: safetensors(2_000_000),
 }
 CLUTTER = {"README.md": b"# Model", "pytorch_model.bin": b"again", "original/consolidated.00.pth": b"and again"}
-ADAPTER = {"adapter_config.json": b'{"r": 8}', "adapter_model.safetensors": b"low rank"}
+ADAPTER = {"adapter_config.json": b'{"r": 8}', "adapter_model.safetensors": safetensors(200)}
 
 
 @dataclass
@@ -61,6 +70,20 @@ def run(command: str, order: FetchOrder, **env: str) -> Outcome:
 
 def order_for(root: Path, uri: str, pin: str | None = None, **settings: Any) -> FetchOrder:
     return FetchOrder(root=str(root), items=[FetchItem(uri=uri, pin=pin)], **settings)
+
+
+def pinned(root: Path, uri: str, access: Access) -> FetchOrder:
+    return order_for(root, uri, inspect_order(order_for(root, uri), access).listings[0].revision)
+
+
+def fetch(order: FetchOrder, access: Access | None = None) -> None:
+    download(order, access or Access(), lambda _: None)
+
+
+def interrupt(order: FetchOrder, name: str) -> None:
+    """Turns a finished download into one that was killed halfway through this file."""
+    partial = folder_of(order).rename(Path(order.root, "partial", folder_of(order).name))
+    os.truncate(partial / name, (partial / name).stat().st_size // 2)
 
 
 def folder_of(order: FetchOrder, position: int = 0) -> Path:

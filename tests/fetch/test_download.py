@@ -8,10 +8,21 @@ import pytest
 
 from cpuinfer.api.reasons import Problem
 from cpuinfer.api.sources import FetchItem, FetchOrder
-from cpuinfer.fetch.download import download
 from cpuinfer.fetch.kernels import link_kernels
-from cpuinfer.fetch.stores import Access
-from fetch.support import ADAPTER, CLUTTER, FIRST, MODEL, SECOND, finish, folder_of, order_for, read_folder, run, start
+from fetch.support import (
+    ADAPTER,
+    CLUTTER,
+    FIRST,
+    MODEL,
+    SECOND,
+    fetch,
+    finish,
+    folder_of,
+    order_for,
+    read_folder,
+    run,
+    start,
+)
 from testbed.hub import StandInHub
 
 HALF = 1 << 20
@@ -20,10 +31,6 @@ HALF = 1 << 20
 @pytest.fixture
 def order(hub: StandInHub, tmp_path: Path) -> FetchOrder:
     return order_for(tmp_path / "cache", "acme/tiny", hub.publish("acme/tiny", MODEL | CLUTTER))
-
-
-def fetch(order: FetchOrder) -> None:
-    download(order, Access(), lambda _: None)
 
 
 def fetched(hub: StandInHub) -> list[str]:

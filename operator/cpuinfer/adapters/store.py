@@ -1,5 +1,7 @@
 """What every source of models can do."""
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass
@@ -8,6 +10,7 @@ from cpuinfer.api.listing import ModelFile
 
 CONNECT_SECONDS = 5
 READ_SECONDS = 20
+CHUNK_BYTES = 1 << 20
 
 Chunks = Generator[bytes, None, None]
 
@@ -15,6 +18,7 @@ Chunks = Generator[bytes, None, None]
 @dataclass(frozen=True)
 class Snapshot:
     pin: str
+    """Empty until `Store.settle`, where the source keeps no versions."""
     files: list[ModelFile]
 
 
@@ -29,13 +33,22 @@ class Store(ABC):
     def read(self, pin: str, file: ModelFile, offset: int = 0) -> Chunks:
         """The bytes of a file from `offset` on."""
 
+    def settle(self, chosen: Snapshot) -> Snapshot:
+        """Completes the pin and the digests once the files are chosen, so that a new README moves no pin."""
+        return chosen
+
     def batches(self, files: list[ModelFile]) -> list[list[ModelFile]]:
         """Batches may be read side by side. The files of one are best read in turn, in the order given."""
         return [[file] for file in files]
 
-    @abstractmethod
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """Drops any connection."""
+
+
+def fingerprint(files: Iterable[ModelFile]) -> str:
+    """The pin of a source that keeps no versions. Pins are stored, so this may never change."""
+    facts = sorted((file.path, file.size, file.origin) for file in files)
+    return f"sha256:{hashlib.sha256(json.dumps(facts).encode()).hexdigest()}"
 
 
 def skip(chunks: Iterable[bytes], count: int) -> Chunks:

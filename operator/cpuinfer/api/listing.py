@@ -12,7 +12,7 @@ class ModelFile(Model):
     digest: str | None = None
     """`algorithm:hex`, where the source has one."""
     origin: str | None = None
-    """What the source needs, beside the path, to find these bytes again: an ETag, or a place in a layer."""
+    """What the source needs, beside the path, to find these bytes again: an ETag, an mtime, a place in a layer."""
 
 
 class Listing(Model):
@@ -32,6 +32,13 @@ class Inspection(Model):
 
     listings: list[Listing]
     """One for each item of the order, in its order."""
+
+
+class Pruning(Model):
+    """The line that a pruning prints."""
+
+    removed: list[str]
+    """Names of folders."""
 
 
 class Progress(Model):

@@ -101,6 +101,12 @@ class FetchItem(Model):
     def source(self) -> Source:
         return Source.parse(self.uri, self.revision)
 
+    @property
+    def required_pin(self) -> str:
+        if self.pin is None:
+            raise Problem(Reason.DownloadFailed, f"The order has no pin for {self.source.uri}.")
+        return self.pin
+
 
 class FetchOrder(Model):
     """What `python -m cpuinfer.fetch` reads, as JSON, from `CPUINFER_FETCH`."""

@@ -9,17 +9,19 @@ import traceback
 from pydantic import ValidationError
 
 from cpuinfer.api.base import Model
-from cpuinfer.api.listing import Failure
+from cpuinfer.api.listing import Failure, Pruning
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.sources import ORDER_VARIABLE, FetchOrder
 from cpuinfer.fetch.download import download
+from cpuinfer.fetch.inspect import inspect_order
+from cpuinfer.fetch.prune import prune
 from cpuinfer.fetch.stores import Access
 from cpuinfer.fetch.trust import trust
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m cpuinfer.fetch", description=f"Carry out ${ORDER_VARIABLE}.")
-    parser.add_argument("command", choices=["download"])
+    parser.add_argument("command", choices=["download", "inspect", "prune"])
     command = parser.parse_args().command
     # The next pod may run as another user of the volume's group.
     os.umask(0o002)
@@ -39,7 +41,13 @@ def main() -> int:
 def _run(command: str, order: FetchOrder) -> None:
     if bundle := os.environ.get("CPUINFER_CA_BUNDLE"):
         trust(bundle)
-    download(order, Access(token=os.environ.get("HF_TOKEN")), _say)
+    match command:
+        case "download":
+            download(order, Access.in_pod(order), _say)
+        case "inspect":
+            _say(inspect_order(order, Access.in_pod(order)))
+        case "prune":
+            _say(Pruning(removed=prune(order)))
 
 
 def _order() -> FetchOrder:

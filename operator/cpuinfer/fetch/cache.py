@@ -22,6 +22,8 @@ from cpuinfer.api.listing import ModelFile
 from cpuinfer.core.files import is_safe
 from cpuinfer.fetch import disk
 
+MARKERS = ".cpuinfer-*.json"
+
 
 class Marker(Model):
     version: Literal[1]

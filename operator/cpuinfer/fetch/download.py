@@ -31,8 +31,13 @@ class _Wanted:
 
 def download(order: FetchOrder, access: Access, report: Callable[[Progress], None]) -> None:
     root = Path(order.root)
-    models = [_wanted(root, item, access) for item in order.items]
+    for item in order.items:
+        if item.source.scheme == "pvc":
+            # vLLM reads a claim where it is mounted, so there is only the pin to check.
+            _list(item, access)
+    models: list[_Wanted] = []
     try:
+        models += [_wanted(root, item, access) for item in order.items if item.source.scheme != "pvc"]
         with _reporting(models, report):
             for model in models:
                 _ensure(model, access)
@@ -43,27 +48,25 @@ def download(order: FetchOrder, access: Access, report: Callable[[Progress], Non
 
 
 def _wanted(root: Path, item: FetchItem, access: Access) -> _Wanted:
-    source, pin = item.source, _pin(item)
+    source, pin = item.source, item.required_pin
     entry = Entry(root, source.folder(pin), adapter=item.adapter)
-    files = entry.known_files() or item.files
-    if not files:
-        with open_store(source, access) as store:
-            files = read_listing(store, pin, adapter=item.adapter).files
+    files = entry.known_files() or item.files or _list(item, access)
     for file in files:
         if not is_safe(file.path):
             raise Problem(Reason.CorruptModel, f"{source.uri}: {file.path!r} leaves the model's folder. Remove it.")
     return _Wanted(source, pin, entry, files)
 
 
-def _pin(item: FetchItem) -> str:
-    if item.pin is None:
-        raise Problem(Reason.DownloadFailed, f"The order has no pin for {item.source.uri}.")
-    return item.pin
+def _list(item: FetchItem, access: Access) -> list[ModelFile]:
+    with open_store(item.source, access) as store:
+        return read_listing(store, item.required_pin, adapter=item.adapter).files
 
 
 def _ensure(model: _Wanted, access: Access) -> None:
     entry = model.entry
     with entry.locked():
+        # Before, for a download that fails and will resume; after, for one that takes long.
+        entry.touch()
         if not entry.check():
             entry.begin(model.files)
             with open_store(model.source, access) as store:

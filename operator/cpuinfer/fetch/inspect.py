@@ -3,11 +3,11 @@
 import json
 from contextlib import closing
 
-from cpuinfer.adapters.store import Store
+from cpuinfer.adapters.store import Snapshot, Store
 from cpuinfer.api.base import Json
-from cpuinfer.api.listing import Listing, ModelFile
+from cpuinfer.api.listing import Inspection, Listing, ModelFile
 from cpuinfer.api.reasons import Problem, Reason
-from cpuinfer.api.sources import Source
+from cpuinfer.api.sources import FetchOrder, Source
 from cpuinfer.core.files import SENTENCE_CONFIG, choose_adapter, choose_model, config_file, index_file
 from cpuinfer.fetch.stores import Access, open_store
 
@@ -21,18 +21,33 @@ def inspect(source: Source, *, token: str | None = None, pin: str | None = None,
         return read_listing(store, pin, adapter=adapter)
 
 
-def read_listing(store: Store, pin: str | None, *, adapter: bool) -> Listing:
-    snapshot = store.snapshot(pin)
+def inspect_order(order: FetchOrder, access: Access) -> Inspection:
+    listings = []
+    for item in order.items:
+        with open_store(item.source, access) as store:
+            listings.append(read_listing(store, item.pin, adapter=item.adapter))
+    return Inspection(listings=listings)
+
+
+def read_listing(store: Store, wanted_pin: str | None, *, adapter: bool) -> Listing:
+    snapshot = store.snapshot(wanted_pin)
     pin, files = snapshot.pin, snapshot.files
     config = _read_object(store, pin, config_file(files, adapter=adapter), MAX_CONFIG_BYTES)
     choice = choose_adapter(files) if adapter else choose_model(files, _read_index(store, pin, index_file(files)))
+    settled = store.settle(Snapshot(pin, choice.files))
+    if wanted_pin not in (None, settled.pin):
+        raise Problem(
+            Reason.RevisionNotFound,
+            "the files have changed since they were pinned. Restore them, or set model.revision "
+            "(or the adapter's revision) to any new label to pin what is there now.",
+        )
 
     sentence_file = next((file for file in choice.supporting if file.path == SENTENCE_CONFIG), None)
     sentence_config = _read_object(store, pin, sentence_file, MAX_CONFIG_BYTES) if sentence_file else {}
     max_seq_length = sentence_config.get("max_seq_length")
     return Listing(
-        revision=pin,
-        files=choice.files,
+        revision=settled.pin,
+        files=settled.files,
         weight_bytes=sum(file.size for file in choice.weights),
         config=config,
         max_seq_length=max_seq_length if type(max_seq_length) is int and max_seq_length > 0 else None,

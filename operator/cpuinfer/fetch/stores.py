@@ -1,19 +1,39 @@
 """From a source to the store that reads it. Client libraries are imported on use: a warm start needs none."""
 
+import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from cpuinfer.adapters.folder import Folder
 from cpuinfer.adapters.store import Store
-from cpuinfer.api.reasons import Problem, Reason
-from cpuinfer.api.sources import Source
+from cpuinfer.api.reasons import Problem
+from cpuinfer.api.sources import CLAIMS_ROOT, FetchOrder, Source
 
 
 @dataclass(frozen=True)
 class Access:
-    """What reaching a source takes, beyond its uri."""
+    """What reaching a source takes, beyond its uri. S3's keys are read from the usual `AWS_*` variables."""
 
     token: str | None = field(default=None, repr=False)
+    s3_endpoint: str | None = None
+    s3_region: str | None = None
+    docker_config: Path | None = None
+    insecure_registries: tuple[str, ...] = ()
+    """Each is a `host` or `host:port`, spelt as in the uri, that is spoken to in plain HTTP."""
+    claims: Path = Path(CLAIMS_ROOT)
+
+    @classmethod
+    def in_pod(cls, order: FetchOrder) -> "Access":
+        docker_config = os.environ.get("CPUINFER_DOCKER_CONFIG")
+        return cls(
+            token=os.environ.get("HF_TOKEN"),
+            s3_endpoint=order.s3_endpoint,
+            s3_region=order.s3_region,
+            docker_config=Path(docker_config) if docker_config else None,
+            insecure_registries=tuple(os.environ.get("CPUINFER_INSECURE_REGISTRIES", "").replace(",", " ").split()),
+        )
 
 
 @contextmanager
@@ -27,8 +47,19 @@ def open_store(source: Source, access: Access) -> Iterator[Store]:
 
 
 def _store(source: Source, access: Access) -> Store:
-    if source.scheme != "hf":
-        raise Problem(Reason.InvalidSpec, "only models on the Hub can be read. Set model.uri to owner/name.")
-    from cpuinfer.adapters.hub import Hub
+    match source.scheme:
+        case "hf":
+            from cpuinfer.adapters.hub import Hub
 
-    return Hub(source, access.token)
+            return Hub(source, access.token)
+        case "s3":
+            from cpuinfer.adapters.s3 import Bucket
+
+            return Bucket(source, access.s3_endpoint, access.s3_region)
+        case "oci":
+            from cpuinfer.adapters.oci import Image
+            from cpuinfer.adapters.registry import Repository
+
+            return Image(Repository(source, access.docker_config, access.insecure_registries), source.revision)
+        case "pvc":
+            return Folder(source, access.claims)

@@ -1,0 +1,97 @@
+"""A folder on a mounted claim. It is only ever read."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cpuinfer.adapters.store import CHUNK_BYTES, Chunks, Snapshot, Store, fingerprint
+from cpuinfer.api.listing import ModelFile
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.api.sources import Source
+
+_MAX_HEADER_BYTES = 32 << 20
+
+
+class Folder(Store):
+    def __init__(self, source: Source, claims: Path) -> None:
+        self._claim = (claims / source.claim).resolve()
+        self._folder = self._claim / source.path
+
+    def snapshot(self, pin: str | None) -> Snapshot:
+        with _reading():
+            if not self._inside(self._folder).is_dir():
+                raise self._not_found()
+            files = []
+            for path in sorted(self._folder.iterdir()):
+                if not path.is_dir():
+                    files.append(self._describe(path))
+                    continue
+                # No model goes deeper, and the rest of a claim may be vast, or closed to us like lost+found.
+                with suppress(PermissionError, Problem):
+                    files += [self._describe(inner) for inner in self._inside(path).iterdir() if inner.is_file()]
+        return Snapshot("", files)
+
+    def settle(self, chosen: Snapshot) -> Snapshot:
+        for file in chosen.files:
+            if file.path.endswith(".safetensors") and self._declared_size(file) != file.size:
+                raise Problem(
+                    Reason.CorruptModel,
+                    f"{file.path} ({file.size} bytes) is cut short, or is a Git LFS pointer and not safetensors. "
+                    "Copy it to the claim again.",
+                )
+        return Snapshot(fingerprint(chosen.files), chosen.files)
+
+    def read(self, pin: str, file: ModelFile, offset: int = 0) -> Chunks:
+        with _reading(), (self._folder / file.path).open("rb") as stream:
+            stream.seek(offset)
+            while chunk := stream.read(CHUNK_BYTES):
+                yield chunk
+
+    def _describe(self, path: Path) -> ModelFile:
+        if not self._inside(path).exists():
+            raise Problem(Reason.CorruptModel, f"{path.name} is a link to nothing. Copy the file itself to the claim.")
+        stat = path.stat()
+        # Whole seconds, which is what tar and most backups keep.
+        return ModelFile(
+            path=path.relative_to(self._folder).as_posix(), size=stat.st_size, origin=str(int(stat.st_mtime))
+        )
+
+    def _inside(self, path: Path) -> Path:
+        """Links within the claim are fine: a Hugging Face cache is made of them."""
+        if not Path(os.path.realpath(path)).is_relative_to(self._claim):
+            raise Problem(Reason.CorruptModel, f"{path.name} is a link that leaves the claim. Put a copy in its place.")
+        return path
+
+    def _declared_size(self, file: ModelFile) -> int | None:
+        """A claim has no digests, but a safetensors header says how long its file must be."""
+        with _reading(), (self._folder / file.path).open("rb") as stream:
+            length = int.from_bytes(stream.read(8), "little")
+            header = stream.read(length) if length <= _MAX_HEADER_BYTES else b""
+        try:
+            ends = [tensor["data_offsets"][1] for name, tensor in json.loads(header).items() if name != "__metadata__"]
+            return 8 + length + int(max(ends, default=0))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return None
+
+    def _not_found(self) -> Problem:
+        nearest = next(path for path in self._folder.parents if path.is_dir())
+        if not nearest.is_relative_to(self._claim):
+            return Problem(Reason.MountFailed, f"the claim is not mounted at {self._claim}. Check pod.volumeMounts.")
+        names = ", ".join(sorted(path.name for path in nearest.iterdir())[:8]) or "nothing"
+        where = Path("/", nearest.relative_to(self._claim))
+        return Problem(Reason.ModelNotFound, f"the claim has no such folder; {where} holds {names}. Correct model.uri.")
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except PermissionError as error:
+        raise Problem(
+            Reason.PermissionDenied,
+            f"user {os.getuid()} may not read {error.filename}. Make it readable, or set pod.securityContext.",
+        ) from None
+    except OSError as error:
+        raise Problem(Reason.SourceUnreachable, f"the claim cannot be read ({error}). Check its volume.") from None

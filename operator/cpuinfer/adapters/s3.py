@@ -1,0 +1,165 @@
+"""A prefix in a bucket, on AWS or on any server that speaks S3."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from obstore import exceptions
+from obstore.store import S3Store
+
+from cpuinfer.adapters.store import CHUNK_BYTES, CONNECT_SECONDS, READ_SECONDS, Chunks, Snapshot, Store, fingerprint
+from cpuinfer.api.listing import ModelFile
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.api.sources import Source
+
+if TYPE_CHECKING:
+    from obstore import GetOptions
+    from obstore.store import S3Config
+
+_MAX_OBJECTS = 20_000
+_SINGLE_PART_ETAG = re.compile(r'"?([0-9a-f]{32})"?')
+_ERROR_CODE = re.compile(r"<Code>(\w+)</Code>")
+_STATUS = re.compile(r"status code: (\d{3})")
+# The ways in which a pod is told of its own identity. With none, obstore would ask the node's metadata service, whose
+# role is not the pod's to take, and which off AWS only hangs.
+_IDENTITIES = (
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
+    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
+)
+_KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
+
+class Bucket(Store):
+    def __init__(self, source: Source, endpoint: str | None, region: str | None) -> None:
+        self._source = source
+        self._prefix = f"{source.path}/" if source.path else ""
+        config = _credentials()
+        self._anonymous = config.get("skip_signature", False)
+        if endpoint:
+            if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./-]*)?", endpoint, re.ASCII):
+                raise Problem(Reason.InvalidSpec, "model.s3.endpoint must be https://host or http://host:port.")
+            config["endpoint"] = config["aws_endpoint_url_s3"] = endpoint.rstrip("/")
+        if region:
+            config["region"] = region
+        with self._translating():
+            self._store = S3Store(
+                source.host,
+                config=config,
+                client_options={
+                    "allow_http": True,
+                    "connect_timeout": timedelta(seconds=CONNECT_SECONDS),
+                    "read_timeout": timedelta(seconds=READ_SECONDS),
+                    # This one covers the whole body, and cannot be switched off.
+                    "timeout": timedelta(days=1),
+                },
+                retry_config={"max_retries": 1},
+            )
+
+    def snapshot(self, pin: str | None) -> Snapshot:
+        files: list[ModelFile] = []
+        with self._translating():
+            for page in self._store.list(self._prefix or None, chunk_size=1000):
+                files += [
+                    ModelFile(path=item["path"].removeprefix(self._prefix), size=item["size"], origin=item["e_tag"])
+                    for item in page
+                    if item["path"].startswith(self._prefix)
+                ]
+                if len(files) > _MAX_OBJECTS:
+                    raise Problem(
+                        Reason.InvalidModel, f"there are over {_MAX_OBJECTS} objects. Point model.uri at one model."
+                    )
+        if not files:
+            raise Problem(Reason.ModelNotFound, "the bucket has no object under this prefix. Correct model.uri.")
+        return Snapshot("", files)
+
+    def settle(self, chosen: Snapshot) -> Snapshot:
+        # An ETag is the MD5 of an object sent in one part, unless the bucket encrypts with KMS. No listing says
+        # which, so the smallest object is tried.
+        candidates = [file for file in chosen.files if file.size and _md5(file)]
+        sample = min(candidates, key=lambda file: file.size, default=None)
+        files = chosen.files
+        if sample and self._hash(sample) == _md5(sample):
+            files = [file.model_copy(update={"digest": _md5(file)}) for file in files]
+        return Snapshot(fingerprint(files), files)
+
+    def read(self, pin: str, file: ModelFile, offset: int = 0) -> Chunks:
+        options: GetOptions = {"if_match": file.origin}
+        if offset:
+            options["range"] = {"offset": offset}
+        with self._translating(file):
+            for chunk in self._store.get(self._prefix + file.path, options=options).stream(CHUNK_BYTES):
+                yield bytes(chunk)
+
+    def _hash(self, file: ModelFile) -> str:
+        md5 = hashlib.md5(usedforsecurity=False)
+        for chunk in self.read("", file):
+            md5.update(chunk)
+        return f"md5:{md5.hexdigest()}"
+
+    @contextmanager
+    def _translating(self, file: ModelFile | None = None) -> Iterator[None]:
+        try:
+            yield
+        except (exceptions.BaseError, OSError, ValueError) as error:
+            raise self._problem(error, file) from None
+
+    def _problem(self, error: Exception, file: ModelFile | None) -> Problem:
+        """obstore types few failures of a listing, and its text quotes the request, so only codes are passed on."""
+        text = str(error)
+        code = match[1] if (match := _ERROR_CODE.search(text)) else ""
+        status = match[1] if (match := _STATUS.search(text)) else ""
+        answer = f"{status} {code}".strip()
+        if code == "NoSuchBucket":
+            return Problem(Reason.ModelNotFound, f"there is no bucket {self._source.host!r}. Correct model.uri.")
+        if file and (status in ("404", "412") or isinstance(error, exceptions.PreconditionError)):
+            return Problem(
+                Reason.RevisionNotFound,
+                f"{file.path} has changed since it was pinned. Restore it, or set model.revision to any new label.",
+            )
+        if code in ("PermanentRedirect", "AuthorizationHeaderMalformed") or "incorrectly configured region" in text:
+            return Problem(Reason.InvalidSpec, "the bucket is in another region. Set model.s3.region.")
+        if status in ("401", "403") or code in ("ExpiredToken", "InvalidToken", "InvalidIdentityToken"):
+            if self._anonymous:
+                return Problem(
+                    Reason.ModelAccessDenied, f"the bucket is not public ({answer}). Set model.credentialsSecretRef."
+                )
+            return Problem(
+                Reason.ModelAccessDenied,
+                f"the credentials were refused ({answer}). Check model.credentialsSecretRef, or the pod's role; "
+                "they must be allowed to list and get.",
+            )
+        if status == "429" or code == "SlowDown":
+            return Problem(Reason.RateLimited, f"the S3 server answers {answer}, too many requests.")
+        if isinstance(error, exceptions.InvalidPathError):
+            return Problem(Reason.CorruptModel, "an object's key holds '..', '//' or a control character. Remove it.")
+        fact = f"answers {answer}" if answer else "has an unknown certificate" if "ertificate" in text else "is silent"
+        return Problem(
+            Reason.SourceUnreachable, f"the S3 server {fact}. Check model.s3.endpoint, the proxy and the CA bundle."
+        )
+
+
+def _credentials() -> "S3Config":
+    # Values in a Secret often end in a newline.
+    key, secret, session = (os.environ.get(name, "").strip() for name in _KEY_VARIABLES)
+    if not (key or secret):
+        has_identity = any(all(map(os.environ.get, variables)) for variables in _IDENTITIES)
+        return {} if has_identity else {"skip_signature": True}
+    if not (key and secret and (key + secret + session).isprintable()):
+        raise Problem(
+            Reason.SecretNotFound,
+            "the Secret in model.credentialsSecretRef needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
+        )
+    config: S3Config = {"access_key_id": key, "secret_access_key": secret}
+    if session:
+        config["session_token"] = session
+    return config
+
+
+def _md5(file: ModelFile) -> str | None:
+    match = _SINGLE_PART_ETAG.fullmatch(file.origin or "")
+    return f"md5:{match[1]}" if match else None
