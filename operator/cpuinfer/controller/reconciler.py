@@ -107,7 +107,9 @@ async def _judge(scope: Scope, revision: Revision | None) -> Problem:
     current = [pod for pod in pods if rollout.template_hash(pod) == progress.template_hash]
     unready = [pod for pod in current if not rollout.is_ready(pod)]
     if current and not unready and not progress.creation_failure:
-        return Problem(Reason.RollingOut, "Waiting for the other pods to be started or stopped.")
+        if len(pods) > len(current):
+            return Problem(Reason.RollingOut, "New pods answer, and the old ones are being stopped.")
+        return Problem(Reason.Loading, "Waiting for the Deployment to report all of its replicas.")
     seen = replace(
         await scope.context.evidence.gather(scope.service.namespace, unready),
         creation_failure=progress.creation_failure,

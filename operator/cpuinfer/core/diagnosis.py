@@ -195,6 +195,8 @@ def downloading(seen: Observed) -> Problem | None:
 def loading(seen: Observed) -> Problem | None:
     if any(container.state("running") is not None for container in containers(seen.pods, SERVER_CONTAINER)):
         return Problem(Reason.Loading, "vLLM is loading the model. It is ready once it has answered a request.")
+    if any(container.state("terminated") for container in containers(seen.pods, FETCH_CONTAINER)):
+        return Problem(Reason.Loading, "The model is in place. vLLM's image is being pulled and started.")
     return None
 
 

@@ -7,12 +7,13 @@ from cpuinfer.api.base import Json
 from cpuinfer.core.objects.meta import digest
 
 _QUANTITY_KEYS = {"requests", "limits", "sizeLimit"}
+# These never lose a field. A hash of a Secret's values could also be read in places where the values cannot.
+_FIXED_FIELDS = (kinds.SECRET.name, kinds.CLAIM.name)
 
 
 def stamped(manifest: Json) -> Json:
     """Adds a hash of the manifest. A comparison alone would miss a field that is no longer wanted."""
-    # A Secret's values are compared anyway, and their hash would be readable in places where they are not.
-    hashed = manifest | {"data": sorted(manifest["data"])} if manifest["kind"] == kinds.SECRET.name else manifest
+    hashed = manifest["metadata"] if manifest["kind"] in _FIXED_FIELDS else manifest
     annotations = manifest["metadata"].get("annotations", {}) | {kinds.APPLIED_ANNOTATION: digest(hashed)}
     return manifest | {"metadata": manifest["metadata"] | {"annotations": annotations}}
 

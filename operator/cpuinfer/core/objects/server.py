@@ -79,8 +79,10 @@ def server_template(
 
 
 def _vllm(service: InferenceService, blueprint: Blueprint, cluster: Cluster) -> Json:
+    kernels = f"{cache_root(service.name)}/kernels"
     mounts: list[Json] = [
-        {"name": VOLUME, "mountPath": CACHE_ROOT, "readOnly": not service.spec.engine.compile},
+        {"name": VOLUME, "mountPath": CACHE_ROOT, "readOnly": True},
+        {"name": VOLUME, "mountPath": kernels, "subPath": kernels.removeprefix(f"{CACHE_ROOT}/")},
         {"name": "shm", "mountPath": "/dev/shm"},
         {"name": "files", "mountPath": command.FILES, "readOnly": True},
         *pod.source_mounts(service),
@@ -109,7 +111,7 @@ def _download(service: InferenceService, blueprint: Blueprint, settings: Setting
     order = FetchOrder(
         root=cache_root(service.name),
         items=[weights.item(adapter=index > 0) for index, weights in enumerate(blueprint.weights)],
-        kernels=digest(blueprint.runtime.image) if service.spec.engine.compile else None,
+        kernels=digest(blueprint.runtime.image),
     )
     cpu = quantity.cores(min(Decimal(1), blueprint.compute.request))
     return pod.fetch_container(service, settings, "download", order, [{"name": VOLUME, "mountPath": CACHE_ROOT}], cpu)
