@@ -6,6 +6,9 @@ import typer
 
 from cpuinfer.api.reasons import Problem
 from cpuinfer.cli.operator import operator
+from cpuinfer.cli.options import CommandError
+from cpuinfer.cli.plan import plan
+from cpuinfer.cli.render import render
 
 app = typer.Typer(
     help="Serve language models on CPUs with vLLM, on Kubernetes and OpenShift.",
@@ -13,11 +16,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.callback()(lambda: None)
-app.command()(operator)
+for command in (plan, render, operator):
+    app.command()(command)
 
 
 def main() -> None:
     try:
         app()
-    except Problem as problem:
-        sys.exit(str(problem))
+    except (Problem, CommandError) as error:
+        sys.exit(str(error))

@@ -1,0 +1,65 @@
+"""Reads the YAML and JSON files that users pass."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cpuinfer.api.base import Json
+from cpuinfer.cli.options import CommandError
+
+
+class _Loader(yaml.CSafeLoader):
+    """libyaml accepts JSON that is indented with tabs, and its errors quote no line, which could hold a token."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
+
+
+# Kubernetes has no dates: `revision: 2025-01-31` is text.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+def read(filenames: list[str]) -> list[Json]:
+    """Every object in the files, with lists unpacked."""
+    return [each for filename in filenames for each in _read(filename)]
+
+
+def _read(filename: str) -> list[Json]:
+    name = "stdin" if filename == "-" else filename
+    try:
+        content = sys.stdin.buffer.read() if filename == "-" else Path(filename).read_bytes()
+        return list(_objects(list(yaml.load_all(content, _Loader)), name))
+    except OSError as error:
+        raise CommandError(f"Cannot read {name}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise CommandError(f"{name}{line}: not valid YAML or JSON: {error.problem}.") from None
+    except yaml.reader.ReaderError as error:
+        raise CommandError(f"{name}, byte {error.position}: {error.reason}. Save it as UTF-8 text.") from None
+
+
+def _objects(documents: list[Any], name: str) -> Iterator[Json]:
+    for document in filter(None, documents):
+        if isinstance(document, list):
+            yield from _objects(document, name)
+        elif not isinstance(document, dict):
+            raise CommandError(f"{name} holds plain text where an object was expected.")
+        elif str(document.get("kind")).endswith("List"):
+            yield from _objects([document.get("items")], name)
+        else:
+            yield document
+
+
+def without_nulls(value: Any) -> Any:
+    """The API server takes a field with no value for an absent one."""
+    if isinstance(value, dict):
+        return {key: without_nulls(each) for key, each in value.items() if each is not None}
+    return [without_nulls(each) for each in value] if isinstance(value, list) else value

@@ -1,0 +1,142 @@
+"""Plans the services in a file as the operator would, for a cluster that options describe."""
+
+import os
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from cpuinfer.adapters.folder import Folder
+from cpuinfer.api import kinds
+from cpuinfer.api.base import Json
+from cpuinfer.api.listing import Listing
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.sources import Source
+from cpuinfer.cli import documents
+from cpuinfer.cli.options import CommandError
+from cpuinfer.core import planner
+from cpuinfer.core.cluster import ARCH_LABEL, Cluster, Node
+from cpuinfer.core.placement import FEATURE_PREFIX
+from cpuinfer.core.revision import Revision, render
+from cpuinfer.core.settings import Settings
+from cpuinfer.core.storage import Inputs, Weights, about_adapter, sources
+from cpuinfer.fetch.inspect import inspect, read_listing
+
+_KIND = kinds.INFERENCE_SERVICE
+_TOP_FIELDS = {"apiVersion", "kind", "metadata", "spec", "status"}
+
+
+@dataclass(frozen=True)
+class Target:
+    openshift: bool
+    cpus: float | None
+    arch: str
+    features: list[str]
+
+    def cluster(self, service: InferenceService) -> Cluster:
+        labels = {ARCH_LABEL: self.arch} | {FEATURE_PREFIX + feature.upper(): "true" for feature in self.features}
+        # The node described is one that the service may use.
+        node = Node(labels | service.spec.pod.node_selector, Decimal(str(self.cpus or 0)))
+        openshift = (kinds.ROUTE, kinds.SECURITY_CONSTRAINTS) if self.openshift else ()
+        return Cluster((node,), frozenset({kinds.INGRESS, *openshift}))
+
+
+@dataclass(frozen=True)
+class Planned:
+    service: InferenceService
+    cluster: Cluster
+    blueprint: planner.Blueprint
+    revision: Revision
+
+
+def plan_files(filenames: list[str], namespace: str | None, target: Target, model_dirs: list[str]) -> list[Planned]:
+    objects = [documents.without_nulls(each) for each in documents.read(filenames)]
+    manifests = [each for each in objects if each.get("kind") == _KIND.name]
+    if not manifests:
+        found = ", ".join(dict.fromkeys(str(each.get("kind", "an object with no kind")) for each in objects))
+        hint = " `cpuinfer import` converts a Deployment." if kinds.DEPLOYMENT.name in found else ""
+        raise CommandError(f"Expected a {_KIND.name}, and found {found or 'nothing'}.{hint}")
+    folders = {name: Path(folder) for name, _, folder in (each.rpartition("=") for each in model_dirs)}
+    if folders and len(manifests) > 1:
+        raise CommandError(f"--model-dir is for one service, and there are {len(manifests)}. Plan them one by one.")
+
+    planned = []
+    for number, manifest in enumerate(manifests, 1):
+        label = f"Service {number}"
+        try:
+            service = _parse(manifest, namespace)
+            label = service.name
+            inputs = Inputs(_weights(service, folders), _chat_template(service, objects))
+            cluster = target.cluster(service)
+            blueprint = planner.plan(service.spec, inputs.weights, cluster, Settings())
+            planned.append(Planned(service, cluster, blueprint, render(service, inputs, cluster, Settings())))
+        except Problem as problem:
+            raise CommandError(f"{label}: {problem}" if len(manifests) > 1 else str(problem)) from None
+    return planned
+
+
+def _parse(manifest: Json, namespace: str | None) -> InferenceService:
+    if stray := sorted(manifest.keys() - _TOP_FIELDS):
+        raise Problem(Reason.InvalidSpec, f"{stray[0]} is not a top-level field. Check its spelling and indentation.")
+    if manifest.get("apiVersion") != _KIND.api_version:
+        raise Problem(Reason.InvalidSpec, f"apiVersion must be {_KIND.api_version}.")
+    if namespace and isinstance(manifest.get("metadata"), dict):
+        manifest["metadata"].setdefault("namespace", namespace)
+    return InferenceService.parse(manifest)
+
+
+def _weights(service: InferenceService, folders: dict[str, Path]) -> list[Weights]:
+    model = service.spec.model
+    names = ["", *(adapter.name for adapter in model.adapters)]
+    if unknown := folders.keys() - names:
+        raise CommandError(f"--model-dir names {min(unknown)}, which is not in model.adapters.")
+    pins = {Source.parse(pin.uri, pin.revision): pin.resolved for pin in service.status.pins}
+    weights = []
+    for index, (name, source) in enumerate(zip(names, sources(model), strict=True)):
+        try:
+            listing = _listing(source, name, folders.get(name), pins.get(source))
+        except Problem as problem:
+            raise (about_adapter(problem, index - 1) if index else problem) from None
+        weights.append(Weights(uri=source.uri, revision=source.revision, listing=listing))
+    return weights
+
+
+def _listing(source: Source, adapter_name: str, folder: Path | None, pin: str | None) -> Listing:
+    if folder:
+        return _local_listing(folder, adapter=bool(adapter_name))
+    if source.scheme != "hf":
+        option = f"--model-dir {adapter_name}=DIR" if adapter_name else "--model-dir DIR"
+        raise CommandError(f"Only a pod reads {source.uri}. Give a local copy of it with {option}.")
+    return inspect(source, token=os.environ.get("HF_TOKEN"), pin=pin, adapter=bool(adapter_name))
+
+
+def _local_listing(folder: Path, adapter: bool) -> Listing:
+    if not folder.is_dir():
+        raise CommandError(f"--model-dir: {folder} is not a folder.")
+    # The whole disk stands for the claim, since a snapshot in a Hugging Face cache links to files above it.
+    store = Folder(Source("pvc", "", str(folder.resolve()), ""), Path(folder.resolve().anchor))
+    try:
+        return read_listing(store, None, adapter=adapter)
+    except Problem as problem:
+        raise Problem(problem.reason, f"{folder}: {problem.message}") from None
+
+
+def _chat_template(service: InferenceService, objects: list[Json]) -> str | None:
+    template = service.spec.model.chat_template
+    if template is None:
+        return None
+    reference = template.config_map_key_ref
+    if bool(template.inline) == bool(reference):
+        raise Problem(Reason.InvalidSpec, "model.chatTemplate: set either inline or configMapKeyRef.")
+    if reference is None:
+        return template.inline
+    for each in objects:
+        match each:
+            case {"kind": "ConfigMap", "metadata": {"name": reference.name} as metadata, "data": {reference.key: text}}:
+                if text and metadata.get("namespace", service.namespace) == service.namespace:
+                    return str(text)
+    raise Problem(
+        Reason.ConfigMapNotFound,
+        f"No ConfigMap {reference.name} with the key {reference.key} was given. "
+        "Add it to the file, or pass it with another -f.",
+    )

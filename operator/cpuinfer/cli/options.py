@@ -1,0 +1,52 @@
+"""The options that several commands share, and the error that ends a command."""
+
+from typing import Annotated, Literal
+
+import typer
+
+_CLUSTER = "Cluster"
+_TARGET = "The cluster to plan for"
+
+Format = Literal["json", "yaml"]
+
+
+class CommandError(Exception):
+    """Printed as one line on stderr."""
+
+
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", help="Default: the context's.", rich_help_panel=_CLUSTER)
+]
+Context = Annotated[str | None, typer.Option("--context", help="A kubeconfig context.", rich_help_panel=_CLUSTER)]
+Kubeconfig = Annotated[
+    str | None,
+    typer.Option(
+        "--kubeconfig", metavar="FILE", help="Default: KUBECONFIG, else ~/.kube/config.", rich_help_panel=_CLUSTER
+    ),
+]
+
+Filenames = Annotated[
+    list[str], typer.Option("--filename", "-f", metavar="FILE", help="YAML or JSON, or - for stdin. May be repeated.")
+]
+Output = Annotated[Format | None, typer.Option("--output", "-o", help="Print data instead of a summary.")]
+ManifestFormat = Annotated[Format, typer.Option("--output", "-o", help="The format.")]
+ManifestNamespace = Annotated[str | None, typer.Option("--namespace", "-n", help="For objects that name none.")]
+
+OpenShift = Annotated[bool, typer.Option("--openshift", help="It is OpenShift.", rich_help_panel=_TARGET)]
+NodeCpus = Annotated[
+    float | None,
+    typer.Option(min=0.1, max=10_000, help="Allocatable CPUs of its largest node.", rich_help_panel=_TARGET),
+]
+NodeArch = Annotated[Literal["amd64", "arm64"], typer.Option(help="Its architecture.", rich_help_panel=_TARGET)]
+NodeFeatures = Annotated[
+    list[str] | None,
+    typer.Option("--node-feature", help="An instruction set, such as BF16. May be repeated.", rich_help_panel=_TARGET),
+]
+ModelDirs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--model-dir",
+        metavar="DIR",
+        help="A local copy of the model, for pvc://, s3:// and oci://. For an adapter, NAME=DIR.",
+    ),
+]
