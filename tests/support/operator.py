@@ -18,6 +18,7 @@ from testbed.apiserver import ApiServer
 HOME = "cpuinfer-system"
 ACCOUNT = f"system:serviceaccount:{HOME}:cpuinfer"
 CRD = kinds.Kind("apiextensions.k8s.io", "v1", "customresourcedefinitions", "CustomResourceDefinition")
+_CHILDREN = (kinds.DEPLOYMENT, kinds.SERVICE, kinds.CLAIM, kinds.SECRET, kinds.CONFIG_MAP, kinds.BUDGET, kinds.JOB)
 PROGRAM = (str(Path(sys.executable).with_name("cpuinfer")),)
 
 
@@ -89,7 +90,6 @@ def new_stage(folder, hub):
 
 def finish_rollout(space, name, **counts):
     """Does what the Deployment's controller would once every pod is ready."""
-    space.status(name)
     deployment = space.get(kinds.DEPLOYMENT, name)
     replicas = deployment["spec"]["replicas"]
     status = dict.fromkeys(("replicas", "updatedReplicas", "readyReplicas"), replicas) | counts
@@ -106,12 +106,29 @@ def settle(space, name, **spec):
     eventually(lambda: _is_applied(space.status(name)))
     finish_rollout(space, name)
     space.reason(name, "Serving" if spec.get("replicas", 1) else "ScaledToZero")
-    eventually(lambda: len(space.owned(kinds.REVISION, name)) == 1 or space.owned(kinds.JOB, name))
 
 
 def _is_applied(status):
     assert any(each["type"] == "UpToDate" for each in status["conditions"]), status["conditions"][0]
     return True
+
+
+def children(space, name):
+    """Their content, without what the API server adds on its own, and without the records."""
+    found = {}
+    for kind in (*_CHILDREN, *(kind for kind in kinds.EXPOSURES if space.http.get(space.path(kind)).is_success)):
+        for child in space.owned(kind, name):
+            metadata = {key: child["metadata"].get(key) for key in ("labels", "annotations", "ownerReferences")}
+            spec = {key: value for key, value in child.get("spec", {}).items() if not key.startswith("clusterIP")}
+            found[kind.name, child["metadata"]["name"]] = metadata | {"spec": spec, "data": child.get("data")}
+    return found
+
+
+def release_claims(space):
+    """Does what the controller that protects claims in use would."""
+    for claim in space.list(kinds.CLAIM):
+        if "deletionTimestamp" in claim["metadata"]:
+            space.patch(kinds.CLAIM, claim["metadata"]["name"], {"metadata": {"finalizers": None}})
 
 
 def template(space, name):

@@ -87,7 +87,8 @@ class Served:
             self.cluster.service_address(self.space.name, self.name) as address,
             httpx2.Client(base_url=address, headers=headers, timeout=START_SECONDS, trust_env=False) as client,
         ):
-            eventually(lambda: _answers(client))
+            # kube-proxy can trail the Ready condition by a moment.
+            eventually(lambda: answers(client, "/health"))
             yield client
 
     @contextmanager
@@ -102,9 +103,8 @@ class Served:
         return answer.choices[0].text
 
 
-def _answers(client):
-    """kube-proxy can trail the Ready condition by a moment."""
+def answers(client, path):
     try:
-        return client.get("/health", timeout=2).is_success
+        return client.get(path, timeout=5).is_success
     except httpx2.TransportError:
         return False

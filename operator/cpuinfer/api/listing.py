@@ -25,6 +25,7 @@ class Listing(Model):
     """`config.json`, or an adapter's `adapter_config.json`."""
     max_seq_length: int | None = None
     """The longest input that a sentence-transformers model was made for."""
+    lacks_chat_template: bool = False
 
 
 class Inspection(Model):

@@ -66,7 +66,7 @@ class Live:
 
     def check_free(self, manifest: Json) -> None:
         live = self._objects.get(identity(manifest))
-        if live and not self._is_ours(live):
+        if live and not is_ours(self._service, live):
             kind, name = identity(manifest)
             raise Problem(
                 Reason.NameConflict,
@@ -77,6 +77,9 @@ class Live:
         self.check_free(manifest)
         manifest = drift.stamped(manifest)
         live = self._objects.get(identity(manifest))
+        if live and self._is_inherited(live):
+            await self.delete(live)
+            live = None
         if live and ("deletionTimestamp" in live["metadata"] or drift.is_applied(manifest, live)):
             return live
         if manifest["kind"] == kinds.SECRET.name:
@@ -108,11 +111,12 @@ class Live:
         return self._objects[identity(manifest)]
 
     def _is_ours(self, live: Json) -> bool:
-        if live["kind"] == kinds.REVISION.name:
-            # A deleted namesake's records linger until they are collected, and its pins are not ours.
-            owners = [owner["uid"] for owner in live["metadata"].get("ownerReferences", [])]
-            return owners in ([], [self._service.metadata.uid])
-        return is_ours(self._service, live)
+        return is_ours(self._service, live) and not self._is_inherited(live)
+
+    def _is_inherited(self, live: Json) -> bool:
+        """A deleted namesake's children linger until they are collected. Its pins and its key end with it."""
+        owners = {owner["uid"] for owner in live["metadata"].get("ownerReferences", []) if owner.get("controller")}
+        return live["kind"] in (kinds.REVISION.name, kinds.SECRET.name) and not owners <= {self._service.metadata.uid}
 
     def _log(self, verb: str, manifest: Json) -> None:
         service = f"{self._service.namespace}/{self._service.name}"

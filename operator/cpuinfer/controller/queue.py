@@ -47,10 +47,12 @@ class WorkQueue:
         retry_seconds = self._retry_seconds.pop(key, _FIRST_RETRY_SECONDS)
         try:
             with metrics.PASS_SECONDS.time():
-                return await handle(key)
+                delay = await handle(key)
         except Exception as error:
             metrics.PASS_ERRORS.inc()
             unexpected = not isinstance(error, TRANSIENT_ERRORS)
             log.warning("Pass failed: %r", error, exc_info=unexpected, extra={"service": "/".join(key)})
             self._retry_seconds[key] = min(2 * retry_seconds, _LONGEST_RETRY_SECONDS)
             return retry_seconds
+        log.debug("Reconciled", extra={"service": "/".join(key)})
+        return delay

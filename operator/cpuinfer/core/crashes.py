@@ -58,8 +58,10 @@ _SIGNALS = {132: Reason.IllegalInstruction, 135: Reason.SharedMemoryTooSmall}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PREFIX = re.compile(r"^(\(\w+ pid=\d+\) ?)*((?P<level>[A-Z]+) \d\d-\d\d [\d:.]+ (\[[^\]]+\] ?)*)?")
 _EXCEPTION = re.compile(rf"([\w.]+(Error|Exception)\b.*|{re.escape(TRIAL_FAILED_LINE)}.*)")
-_WRAPPER = re.compile(
+# Errors that only wrap the cause, and one that a refused chat request leaves in a healthy server's log.
+_NOT_A_CAUSE = re.compile(
     r"Engine core initialization failed|Engine process failed to start|EngineDeadError|to be inspected"
+    r"|default chat template is no longer allowed"
 )
 _CREDENTIAL = re.compile(r"\b(hf_|sk-)[\w-]{8,}|(?<=Bearer )\S+|(?<=://)[^/\s]+(?=@)")
 _LONGEST_QUOTE = 400
@@ -77,7 +79,7 @@ def explain(log: str, exit_code: int, out_of_memory: bool, memory_limit: str) ->
 
     # The first exception is the root: the processes that waited for it raise their own afterwards.
     exceptions = [line for line in lines if _EXCEPTION.fullmatch(line)]
-    root = next((line for line in exceptions if not _WRAPPER.search(line)), next(iter(exceptions), None))
+    root = next((line for line in exceptions if not _NOT_A_CAUSE.search(line)), next(iter(exceptions), None))
     cause = f": {quote(root)}" if root else " and logged no exception."
     return Problem(Reason.Crashed, f"vLLM exited with code {exit_code}{cause} kubectl logs --previous has the rest.")
 

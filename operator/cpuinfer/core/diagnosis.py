@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from cpuinfer.api import quantity
 from cpuinfer.api.base import Json, Model
 from cpuinfer.api.listing import Failure, Progress
-from cpuinfer.api.reasons import Outlook, Problem, Reason
+from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.core import crashes
 from cpuinfer.core.crashes import advise, quote
 from cpuinfer.core.objects.pod import FETCH_CONTAINER
@@ -129,8 +129,8 @@ def fetch_failed(seen: Observed) -> Problem | None:
             continue
         log = seen.exit_logs.get(container.key, "")
         reported = last_line(log, Failure)
-        transient = not reported or reported.to_problem().reason.outlook is not Outlook.STALLED
-        if transient and last_line(seen.running_logs.get(container.key, ""), Progress):
+        # A new attempt counts only once it is further than the last, or the reason would flap with each restart.
+        if _bytes_done(seen.running_logs.get(container.key, "")) > _bytes_done(log):
             continue
         if reported:
             return reported.to_problem()
@@ -235,6 +235,11 @@ def _scheduling_failures(seen: Observed) -> list[str]:
 def _warning(seen: Observed, reason: str, name: str | None = None) -> str | None:
     matching = (each for each in seen.warnings if each["reason"] == reason)
     return next((each["message"] for each in matching if name in (None, each["involvedObject"]["name"])), None)
+
+
+def _bytes_done(log: str) -> int:
+    progress = last_line(log, Progress)
+    return progress.done if progress else 0
 
 
 def _size(size: int) -> str:

@@ -87,6 +87,12 @@ def render(service: InferenceService, inputs: Inputs, cluster: Cluster, settings
     template["metadata"]["annotations"] = annotations | {kinds.TEMPLATE_ANNOTATION: digest([template, replan])}
 
     notes = [cache.note]
+    if (
+        blueprint.shape.task == "generate"
+        and inputs.weights[0].listing.lacks_chat_template
+        and not inputs.chat_template
+    ):
+        notes.append("The model has no chat template, so chat requests are refused. Set model.chatTemplate for them.")
     if claims:
         notes.append(_one_node_note(claims, cache.shared_claim))
     return Revision(

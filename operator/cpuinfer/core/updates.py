@@ -33,12 +33,14 @@ class UpdateGate:
 
     def note(self, key: Key, status: Status | None) -> list[Key]:
         """Takes a service's latest status, or None once it is gone, and returns the services whose turn it is."""
+        was_halted = self.halted
         condition = status and status.condition("UpToDate")
         if condition and condition.reason in (UPDATING, UPDATE_FAILED):
             self.under_way[key] = condition.reason
         else:
             self.under_way.pop(key, None)
         room = 0 if self.halted else max(0, self.width - len(self.under_way))
-        due = sorted(self.waiting)[:room]
+        # When updates stop or resume, all who wait have a new reason to show.
+        due = sorted(self.waiting)[: room if self.halted == was_halted else None]
         self.waiting.difference_update(due)
         return due

@@ -33,7 +33,7 @@ def read_listing(store: Store, wanted_pin: str | None, *, adapter: bool) -> List
     snapshot = store.snapshot(wanted_pin)
     pin, files = snapshot.pin, snapshot.files
     config = _read_object(store, pin, config_file(files, adapter=adapter), MAX_CONFIG_BYTES)
-    choice = choose_adapter(files) if adapter else choose_model(files, _read_index(store, pin, index_file(files)))
+    choice = choose_adapter(files) if adapter else choose_model(files, _read_optional(store, pin, index_file(files)))
     settled = store.settle(Snapshot(pin, choice.files))
     if wanted_pin not in (None, settled.pin):
         raise Problem(
@@ -45,17 +45,21 @@ def read_listing(store: Store, wanted_pin: str | None, *, adapter: bool) -> List
     sentence_file = next((file for file in choice.supporting if file.path == SENTENCE_CONFIG), None)
     sentence_config = _read_object(store, pin, sentence_file, MAX_CONFIG_BYTES) if sentence_file else {}
     max_seq_length = sentence_config.get("max_seq_length")
+    by_path = {file.path: file for file in choice.supporting}
+    has_template_file = any(path.startswith("chat_template.") for path in by_path)
+    tokenizer = None if has_template_file else _read_optional(store, pin, by_path.get("tokenizer_config.json"))
     return Listing(
         revision=settled.pin,
         files=settled.files,
         weight_bytes=sum(file.size for file in choice.weights),
         config=config,
         max_seq_length=max_seq_length if type(max_seq_length) is int and max_seq_length > 0 else None,
+        lacks_chat_template=tokenizer is not None and not tokenizer.get("chat_template"),
     )
 
 
-def _read_index(store: Store, pin: str, file: ModelFile | None) -> Json | None:
-    """A broken index is no obstacle, since the names of the shards tell as much."""
+def _read_optional(store: Store, pin: str, file: ModelFile | None) -> Json | None:
+    """For a file that can be done without: the names of the shards tell as much as a broken index."""
     try:
         return _read_object(store, pin, file, MAX_INDEX_BYTES) if file else None
     except Problem as problem:

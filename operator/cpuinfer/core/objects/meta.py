@@ -50,10 +50,9 @@ def child(service: InferenceService, kind: Kind, name: str, *, owned: bool = Tru
 
 
 def is_ours(service: InferenceService, live: Json) -> bool:
-    """By label, since a retained claim or a restored backup has no owner, unless something else controls it."""
+    """By its controller, or by label where it has none, as a retained claim or a restored backup does not."""
     metadata = live["metadata"]
-    return metadata.get("labels", {}).get(SERVICE_LABEL) == service.name and all(
-        (owner["kind"], owner["name"]) == (INFERENCE_SERVICE.name, service.name)
-        for owner in metadata.get("ownerReferences", [])
-        if owner.get("controller")
-    )
+    for owner in metadata.get("ownerReferences", []):
+        if owner.get("controller"):
+            return bool((owner["kind"], owner["name"]) == (INFERENCE_SERVICE.name, service.name))
+    return bool(metadata.get("labels", {}).get(SERVICE_LABEL) == service.name)

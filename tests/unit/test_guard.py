@@ -1,0 +1,121 @@
+"""The middleware around a stand-in engine, whose faults can be chosen. tests/e2e has it around the real one."""
+
+import ast
+import asyncio
+import functools
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from cpuinfer import guard
+
+
+class Engine:
+    def __init__(self):
+        self.tokens, self.status, self.running = 0, 200, asyncio.Event()
+        self.running.set()
+
+    async def __call__(self, scope, receive, send):
+        if scope["path"].startswith("/v1"):
+            await self.running.wait()
+        status = self.status if scope["path"].startswith("/v1") else 200
+        await send({"type": "http.response.start", "status": status, "headers": []})
+        await send({"type": "http.response.body", "body": b"vllm:generation_tokens_total %d" % self.tokens})
+
+
+@pytest.fixture(autouse=True)
+def keys(tmp_path, monkeypatch):
+    path = tmp_path / "keys"
+    path.write_bytes(b"\xef\xbb\xbffirst\r\n\r\n  second \n")
+    for name, value in {"MODEL": "model", "TASK": "generate", "STEP_SECONDS": "0.3", "KEYS": str(path)}.items():
+        monkeypatch.setenv(f"CPUINFER_{name}", value)
+    for name in ("sample_seconds", "idle_seconds", "quiet_seconds"):
+        monkeypatch.setattr(guard.Guard, name, 0.02)
+    return path
+
+
+def guarded(test):
+    """Runs an async test that takes the engine and a client, then any fixtures."""
+
+    async def run(*fixtures):
+        engine = Engine()
+        transport = httpx2.ASGITransport(guard.Guard(engine))
+        async with httpx2.AsyncClient(transport=transport, base_url="http://pod") as http, asyncio.timeout(20):
+            await test(engine, http, *fixtures)
+
+    return lambda keys, capsys: asyncio.run(run(*(keys, capsys)[: test.__code__.co_argcount - 2]))
+
+
+async def until(http, path, status):
+    while (await http.get(path)).status_code != status:  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+
+
+async def status_with(http, authorization, path="/v1/models"):
+    return (await http.get(path, headers={"Authorization": authorization})).status_code
+
+
+@guarded
+async def test_each_line_of_the_file_is_a_key_and_nothing_else_is(engine, http, keys):
+    assert [await status_with(http, each) for each in ("Bearer first", "bearer second")] == [200, 200]
+    for offered in ("", "Bearer", "Bearer ", "first", "Basic first", "Bearer firs", "Bearer first second"):
+        assert await status_with(http, offered) == 401
+    for path in ("/health/other", "/metrics/x", "/healthz", "/"):
+        assert await status_with(http, "", path) == 401
+    keys.write_bytes(b"\n")
+    assert await status_with(http, "Bearer ") == 401
+
+
+@guarded
+async def test_only_a_real_preflight_passes_without_the_key(engine, http):
+    preflight = {"Origin": "https://example.com", "Access-Control-Request-Method": "POST"}
+    assert (await http.options("/v1/completions", headers=preflight)).status_code == 200
+    assert (await http.options("/v1/completions")).status_code == 401
+    assert (await http.post("/v1/completions", headers=preflight)).status_code == 401
+
+
+@guarded
+async def test_it_is_not_healthy_until_the_engine_has_answered(engine, http, keys, capsys):
+    engine.status = 500
+    for _ in range(10):
+        assert [(await http.get(path)).status_code for path in ("/health/startup", "/health")] == [503, 503]
+        await asyncio.sleep(0.02)
+    assert guard.TRIAL_FAILED_LINE in capsys.readouterr().err
+    engine.status = 200
+    await until(http, "/health/startup", 200)
+
+
+@guarded
+async def test_a_busy_engine_is_healthy_and_a_frozen_one_is_not(engine, http, keys, capsys):
+    await until(http, "/health", 200)
+    # No trial gets through, as behind a long queue, for three times the patience.
+    engine.running.clear()
+    for _ in range(45):
+        engine.tokens += 1
+        assert (await http.get("/health")).status_code == 200
+        await asyncio.sleep(0.02)
+
+    await until(http, "/health", 503)
+    assert guard.FROZEN_LINE in capsys.readouterr().err
+    engine.running.set()
+    await until(http, "/health", 200)
+
+
+@guarded
+async def test_a_drain_waits_for_requests_and_closes_their_connections(engine, http):
+    request = functools.partial(http.get, "/v1/models", headers={"Authorization": "Bearer first"})
+    engine.running.clear()
+    answer, drain = asyncio.create_task(request()), asyncio.create_task(http.get("/health/drain"))
+    await asyncio.sleep(0.3)
+    assert not drain.done()
+
+    engine.running.set()
+    assert (await answer).headers["connection"] == "close"
+    assert (await drain).status_code == 200
+    assert "connection" not in (await request()).headers
+
+
+def test_it_is_python_3_9_and_imports_nothing_of_ours():
+    tree = ast.parse(Path(guard.__file__).read_text(), feature_version=(3, 9))
+    assert not [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and "cpuinfer" in node.module]
