@@ -39,9 +39,9 @@ lint: $(VENV) ## Style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-generate: $(VENV) ## Rewrite crds/, manifests/ and the API reference
+generate: $(VENV) ## Rewrite crds/, manifests/, bundle/ and the reference pages
 	$(BIN)/python hack/generate.py
-	$(if $(wildcard hack/reference.py),$(BIN)/python hack/reference.py)
+	$(BIN)/python hack/reference.py
 
 image: ## Build and push IMAGE, optionally on another BASE
 	@test -n "$(ENGINE)" || { echo "Install podman, docker or buildah, and start its engine." >&2; exit 1; }

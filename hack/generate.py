@@ -1,10 +1,14 @@
-"""Derives crds/ and the chart's CRD from the API models, then manifests/ from the chart."""
+"""Derives crds/ and the chart's CRD from the API models, then manifests/ and bundle/ from the chart."""
 
 import re
 import sys
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
+import yaml
+
+import bundle
 from testbed import ROOT, tools
 from testbed.process import run
 
@@ -24,8 +28,11 @@ def generated() -> Iterator[tuple[Path, str]]:
     yield CHART / "files/crd.yaml", crd
     for name, folder in MANIFESTS.items():
         yield ROOT / folder / name, render(name)
+    objects = [each for name in MANIFESTS for each in yaml.safe_load_all(render(name))]
+    yield from bundle.files(yaml.safe_load((CHART / "Chart.yaml").read_text()), objects)
 
 
+@cache
 def render(name: str) -> str:
     text = run("helm", "template", "cpuinfer", CHART, "--namespace=cpuinfer-system", f"--show-only=templates/{name}")
     body = re.sub(r"^# Source: .*\n", "", text.stdout, flags=re.MULTILINE).strip()

@@ -41,6 +41,9 @@ hub:
     # The namespaces that get a copy. Whoever can read Secrets there can read the token.
     namespaces: []
 
+# Registries, as host[:port], from which oci:// models are fetched over plain HTTP.
+insecureRegistries: []
+
 # For the operator and for model downloads. noProxy should cover the cluster's Service network.
 proxy:
   httpProxy: ""

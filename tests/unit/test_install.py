@@ -32,6 +32,16 @@ def test_generated_files_are_current() -> None:
     assert not stale, "run `make generate`"
 
 
+def test_the_bundle_grants_and_runs_what_the_chart_does() -> None:
+    objects = render({})
+    version = yaml.safe_load((ROOT / "bundle/manifests/cpuinfer.clusterserviceversion.yaml").read_text())
+    install = version["spec"]["install"]["spec"]
+    roles = {each["metadata"]["name"]: each["rules"] for each in objects if "rules" in each}
+    assert install["deployments"][0]["spec"]["template"]["spec"] == pod(objects)
+    assert install["clusterPermissions"][0]["rules"] == roles["cpuinfer-services"] + roles["cpuinfer-cluster"]
+    assert install["permissions"][0]["rules"] == roles["cpuinfer-home"]
+
+
 def test_the_chart_has_the_version_of_the_package() -> None:
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
 
@@ -57,6 +67,7 @@ def test_every_setting_reaches_the_operator() -> None:
         "rollout": {"updates": "Automatic", "concurrentUpdates": 1},
         "hub": {"endpoint": "https://hub.test", "sharedToken": {"secretName": "token", "namespaces": ["a", "c"]}},
         "proxy": {"httpProxy": "http://proxy.test:1", "httpsProxy": "http://proxy.test:2", "noProxy": ".svc,.test"},
+        "insecureRegistries": ["registry.test:5000"],
         "logLevel": "DEBUG",
     }
     assert environment(render(values)) == {
@@ -69,6 +80,7 @@ def test_every_setting_reaches_the_operator() -> None:
         "CPUINFER_CONCURRENT_UPDATES": "1",
         "CPUINFER_SHARED_TOKEN_SECRET": "token",
         "CPUINFER_SHARED_TOKEN_NAMESPACES": "a,c",
+        "CPUINFER_INSECURE_REGISTRIES": "registry.test:5000",
         "CPUINFER_LEADER_ELECT": "true",
         "CPUINFER_HEALTH_PORT": "8080",
         "CPUINFER_LOG_LEVEL": "DEBUG",

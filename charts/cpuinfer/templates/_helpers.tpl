@@ -29,6 +29,7 @@ CPUINFER_UPDATES: {{ .Values.rollout.updates | quote }}
 CPUINFER_CONCURRENT_UPDATES: {{ .Values.rollout.concurrentUpdates | quote }}
 CPUINFER_SHARED_TOKEN_SECRET: {{ .Values.hub.sharedToken.secretName | quote }}
 CPUINFER_SHARED_TOKEN_NAMESPACES: {{ join "," .Values.hub.sharedToken.namespaces | quote }}
+CPUINFER_INSECURE_REGISTRIES: {{ join "," .Values.insecureRegistries | quote }}
 CPUINFER_LEADER_ELECT: "true"
 CPUINFER_HEALTH_PORT: "8080"
 CPUINFER_LOG_LEVEL: {{ .Values.logLevel | quote }}

@@ -1,0 +1,299 @@
+apiVersion: operators.coreos.com/v1alpha1
+kind: ClusterServiceVersion
+metadata:
+  name: cpuinfer.v0.1.0
+  annotations:
+    alm-examples: '[{"apiVersion": "cpuinference.dev/v1alpha1", "kind": "CpuInferenceService", "metadata": {"name": "tinyllama"},
+      "spec": {"model": {"uri": "TinyLlama/TinyLlama-1.1B-Chat-v1.0", "tokenSecretRef": {"name": "hf-secret"}}, "runtime":
+      {"image": "registry.redhat.io/rhaii/vllm-cpu-rhel9:3.4.0", "imagePullSecrets": [{"name": "docker-secret"}]}}}]'
+    capabilities: Basic Install
+    categories: AI/Machine Learning
+    containerImage: ghcr.io/cpuinfer/cpuinfer:0.1.0
+    description: An operator that serves language models on CPUs with vLLM
+    operatorframework.io/suggested-namespace: cpuinfer-system
+  labels:
+    operatorframework.io/arch.amd64: supported
+    operatorframework.io/arch.arm64: supported
+spec:
+  displayName: cpuinfer
+  description: An operator that serves language models on CPUs with vLLM. It sizes the KV cache, memory and threads from the
+    model.
+  keywords:
+  - vllm
+  - llm
+  - inference
+  - cpu
+  - openshift
+  provider:
+    name: cpuinfer
+  version: "0.1.0"
+  minKubeVersion: "1.30.0"
+  installModes:
+  - type: OwnNamespace
+    supported: false
+  - type: SingleNamespace
+    supported: false
+  - type: MultiNamespace
+    supported: false
+  - type: AllNamespaces
+    supported: true
+  customresourcedefinitions:
+    owned:
+    - name: cpuinferenceservices.cpuinference.dev
+      version: v1alpha1
+      kind: CpuInferenceService
+      displayName: CPU inference service
+      description: A language model served on CPUs by vLLM, behind an OpenAI-compatible API.
+  install:
+    strategy: deployment
+    spec:
+      clusterPermissions:
+      - serviceAccountName: cpuinfer
+        rules:
+        - apiGroups:
+          - cpuinference.dev
+          resources:
+          - cpuinferenceservices
+          verbs:
+          - get
+          - list
+          - watch
+        - apiGroups:
+          - cpuinference.dev
+          resources:
+          - cpuinferenceservices/status
+          verbs:
+          - patch
+        - apiGroups:
+          - apps
+          resources:
+          - deployments
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        - apiGroups:
+          - apps
+          resources:
+          - controllerrevisions
+          verbs:
+          - list
+          - watch
+          - create
+          - delete
+        - apiGroups:
+          - ''
+          resources:
+          - services
+          - persistentvolumeclaims
+          - secrets
+          - configmaps
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        - apiGroups:
+          - policy
+          resources:
+          - poddisruptionbudgets
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        - apiGroups:
+          - batch
+          resources:
+          - jobs
+          verbs:
+          - list
+          - watch
+          - create
+          - delete
+        - apiGroups:
+          - route.openshift.io
+          resources:
+          - routes
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        - apiGroups:
+          - route.openshift.io
+          resources:
+          - routes/custom-host
+          verbs:
+          - create
+          - update
+        - apiGroups:
+          - networking.k8s.io
+          resources:
+          - ingresses
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        - apiGroups:
+          - gateway.networking.k8s.io
+          resources:
+          - httproutes
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        - apiGroups:
+          - ''
+          resources:
+          - pods
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - ''
+          resources:
+          - pods/log
+          verbs:
+          - get
+        - apiGroups:
+          - ''
+          resources:
+          - events
+          verbs:
+          - list
+          - create
+        - apiGroups:
+          - ''
+          resources:
+          - nodes
+          - namespaces
+          verbs:
+          - list
+          - watch
+        - apiGroups:
+          - apiextensions.k8s.io
+          resources:
+          - customresourcedefinitions
+          verbs:
+          - list
+          - watch
+      permissions:
+      - serviceAccountName: cpuinfer
+        rules:
+        - apiGroups:
+          - coordination.k8s.io
+          resources:
+          - leases
+          verbs:
+          - get
+          - create
+          - update
+      deployments:
+      - name: cpuinfer
+        spec:
+          replicas: 2
+          selector:
+            matchLabels:
+              app.kubernetes.io/name: cpuinfer
+              app.kubernetes.io/instance: cpuinfer
+          template:
+            metadata:
+              labels:
+                app.kubernetes.io/name: cpuinfer
+                app.kubernetes.io/instance: cpuinfer
+                app.kubernetes.io/version: "0.1.0"
+            spec:
+              serviceAccountName: cpuinfer
+              enableServiceLinks: false
+              securityContext:
+                runAsNonRoot: true
+                seccompProfile:
+                  type: RuntimeDefault
+              containers:
+              - name: operator
+                image: ghcr.io/cpuinfer/cpuinfer:0.1.0
+                imagePullPolicy: IfNotPresent
+                env:
+                - name: CPUINFER_NAMESPACE
+                  valueFrom:
+                    fieldRef:
+                      fieldPath: metadata.namespace
+                - name: CPUINFER_CONCURRENT_UPDATES
+                  value: "3"
+                - name: CPUINFER_EXPOSE
+                  value: Auto
+                - name: CPUINFER_HEALTH_PORT
+                  value: "8080"
+                - name: CPUINFER_HELPER_IMAGE
+                  value: ghcr.io/cpuinfer/cpuinfer:0.1.0
+                - name: CPUINFER_LEADER_ELECT
+                  value: 'true'
+                - name: CPUINFER_LOG_LEVEL
+                  value: INFO
+                - name: CPUINFER_UPDATES
+                  value: Manual
+                ports:
+                - name: http
+                  containerPort: 8080
+                startupProbe:
+                  httpGet:
+                    path: /healthz
+                    port: http
+                  periodSeconds: 2
+                  failureThreshold: 60
+                livenessProbe:
+                  httpGet:
+                    path: /healthz
+                    port: http
+                  timeoutSeconds: 5
+                  failureThreshold: 6
+                readinessProbe:
+                  httpGet:
+                    path: /readyz
+                    port: http
+                  periodSeconds: 5
+                  timeoutSeconds: 5
+                resources:
+                  limits:
+                    memory: 512Mi
+                  requests:
+                    cpu: 50m
+                    memory: 160Mi
+                securityContext:
+                  allowPrivilegeEscalation: false
+                  readOnlyRootFilesystem: true
+                  capabilities:
+                    drop:
+                    - ALL
+                volumeMounts:
+                - name: tmp
+                  mountPath: /tmp
+              volumes:
+              - name: tmp
+                emptyDir: {}
+              affinity:
+                podAntiAffinity:
+                  preferredDuringSchedulingIgnoredDuringExecution:
+                  - weight: 100
+                    podAffinityTerm:
+                      topologyKey: kubernetes.io/hostname
+                      labelSelector:
+                        matchLabels:
+                          app.kubernetes.io/name: cpuinfer
+                          app.kubernetes.io/instance: cpuinfer

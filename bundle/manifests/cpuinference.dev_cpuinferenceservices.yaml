@@ -1,0 +1,703 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cpuinferenceservices.cpuinference.dev
+spec:
+  group: cpuinference.dev
+  names:
+    kind: CpuInferenceService
+    plural: cpuinferenceservices
+    shortNames:
+    - cis
+    singular: cpuinferenceservice
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.model.uri
+      name: Model
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.readyReplicas
+      name: Replicas
+      type: integer
+    - jsonPath: .status.url
+      name: URL
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A language model served on CPUs by vLLM, behind an OpenAI-compatible API.
+        properties:
+          metadata:
+            type: object
+          spec:
+            description: What to serve. Only `model.uri` is required.
+            properties:
+              auth:
+                description: The API key.
+                properties:
+                  apiKeySecretRef:
+                    description: 'API keys, one a line. All are accepted, and the first is published in the connection Secret.
+                      Default: a generated key.'
+                    properties:
+                      key:
+                        description: 'The key that holds the API keys. Default: `OPENAI_API_KEY`.'
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: The object's name, in the service's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  enabled:
+                    description: 'Require an API key on every path but health and metrics. Default: `true`.'
+                    type: boolean
+                type: object
+                x-kubernetes-validations:
+                - message: 'apiKeySecretRef needs enabled: true'
+                  rule: '!has(self.apiKeySecretRef) || !has(self.enabled) || self.enabled'
+              cache:
+                description: Where weights and compiled kernels are kept.
+                properties:
+                  accessMode:
+                    description: 'Default: `ReadWriteOnce`, which keeps all replicas on one node.'
+                    enum:
+                    - ReadWriteOnce
+                    - ReadWriteMany
+                    type: string
+                  claimName:
+                    description: An existing claim to use. It is never owned, resized or deleted.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  mode:
+                    description: '`Shared` is one claim, `PerReplica` a claim that lives as long as its pod, `EmptyDir` the
+                      node''s disk. Default: `Shared`.'
+                    enum:
+                    - Shared
+                    - PerReplica
+                    - EmptyDir
+                    type: string
+                  retain:
+                    description: 'Keep the claim when the service is deleted. A new service of the same name picks it up.
+                      Default: `false`.'
+                    type: boolean
+                  size:
+                    description: 'Default: room for the model and a second revision of it.'
+                    maxLength: 32
+                    minimum: 1
+                    pattern: ^([0-9]*[1-9][0-9]*(\.[0-9]*)?|0*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$
+                    x-kubernetes-int-or-string: true
+                  storageClassName:
+                    description: 'Default: the cluster''s default class.'
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: size, storageClassName and accessMode cannot be set for an existing claim (claimName)
+                  rule: '!has(self.claimName) || !(has(self.size) || has(self.storageClassName) || has(self.accessMode))'
+                - message: claimName needs mode Shared
+                  rule: '!has(self.claimName) || !has(self.mode) || self.mode == ''Shared'''
+              engine:
+                description: vLLM's settings. What is left out is planned around what is set.
+                properties:
+                  compile:
+                    description: 'Compile the model: faster under load, slower to start, and the image needs g++. Default:
+                      false.'
+                    type: boolean
+                  dtype:
+                    description: 'The type of weights and KV cache in memory. Default: bfloat16, or float32 where that would
+                      fail.'
+                    enum:
+                    - bfloat16
+                    - float32
+                    - float16
+                    type: string
+                  extraArgs:
+                    description: Further arguments for vLLM. One that repeats a planned setting is refused.
+                    items:
+                      type: string
+                    type: array
+                  kvCacheGiB:
+                    description: 'The size of each worker''s KV cache. Default: planned.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  maxModelLen:
+                    description: 'The longest request in tokens, prompt and answer together. Default: planned.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  maxNumBatchedTokens:
+                    description: 'The most tokens in one step. Default: vLLM''s.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  maxNumSeqs:
+                    description: 'The most requests in one batch. Default: 64.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  tensorParallelSize:
+                    description: 'Workers that share the model, one for each NUMA node. It must divide the attention heads.
+                      Default: 1.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  threadBinding:
+                    description: '`nobind`, `auto` to pin threads to cores, or vLLM''s list of cores. Pin only on nodes with
+                      the static CPU manager policy. Default: `nobind`, or `auto` under tensor parallelism.'
+                    pattern: ^(auto|nobind|[0-9]+([-,|][0-9]+)*)$
+                    type: string
+                  threads:
+                    description: 'OpenMP threads for each worker. Default: from the CPU request.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  toolCallParser:
+                    description: Turns on automatic tool calling with this parser of vLLM's, such as `hermes` or `mistral`.
+                    pattern: ^[\w-]+$
+                    type: string
+                  trustRemoteCode:
+                    description: 'Run Python code from the model''s repository. Default: `false`.'
+                    type: boolean
+                type: object
+              expose:
+                description: The address outside the cluster.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for it.
+                    type: object
+                  host:
+                    description: 'The host name. Default: generated for a Route, any host otherwise.'
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  ingressClassName:
+                    description: The class of an Ingress.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the Route, Ingress or HTTPRoute.
+                    type: object
+                  parentRefs:
+                    description: The Gateways of an HTTPRoute.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 32
+                    type: array
+                  timeout:
+                    description: 'How long the router waits for an answer, such as `90s` or `1h30m`. Default: `10m`.'
+                    minLength: 2
+                    pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
+                    type: string
+                  tls:
+                    description: 'The certificate. Default: the router''s own.'
+                    properties:
+                      secretRef:
+                        description: A Secret of type `kubernetes.io/tls`.
+                        properties:
+                          name:
+                            description: The object's name, in the service's namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - secretRef
+                    type: object
+                  type:
+                    description: 'Default: the administrator''s, as shipped `Auto`: a Route where the cluster serves Routes,
+                      else none.'
+                    enum:
+                    - Auto
+                    - Route
+                    - Ingress
+                    - HTTPRoute
+                    - None
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: an HTTPRoute needs parentRefs
+                  rule: '!has(self.type) || self.type != ''HTTPRoute'' || has(self.parentRefs) && size(self.parentRefs) >
+                    0'
+                - message: an HTTPRoute's certificate is set on its Gateway, not in tls
+                  rule: '!has(self.type) || self.type != ''HTTPRoute'' || !has(self.tls)'
+              model:
+                description: The model to serve.
+                properties:
+                  adapters:
+                    description: LoRA adapters, each served under its own name.
+                    items:
+                      properties:
+                        name:
+                          description: The name that clients send as `model` to use this adapter.
+                          maxLength: 128
+                          pattern: ^[A-Za-z0-9][\w./-]*$
+                          type: string
+                        revision:
+                          description: A branch, tag or commit.
+                          maxLength: 255
+                          pattern: ^\S+$
+                          type: string
+                        uri:
+                          description: Where the adapter is, spelt like `model.uri`.
+                          maxLength: 1024
+                          pattern: ^((hf|pvc|s3|oci)://\S+|https://huggingface\.co/\S+|[\w.-]+/[\w.-]+)$
+                          type: string
+                      required:
+                      - name
+                      - uri
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  chatTemplate:
+                    description: Replaces the model's chat template. A change rolls the pods.
+                    properties:
+                      configMapKeyRef:
+                        description: A ConfigMap that holds the template.
+                        properties:
+                          key:
+                            description: The key within it.
+                            maxLength: 253
+                            pattern: ^[-._a-zA-Z0-9]+$
+                            type: string
+                          name:
+                            description: The object's name, in the service's namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        - key
+                        type: object
+                      inline:
+                        description: The Jinja template itself.
+                        maxLength: 131072
+                        minLength: 1
+                        type: string
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set either inline or configMapKeyRef
+                      rule: has(self.inline) != has(self.configMapKeyRef)
+                  credentialsSecretRef:
+                    description: 'A Secret with `AWS_*` keys for `s3://`, or a pull secret for `oci://`. Default: the pod''s
+                      own cloud identity, else anonymous.'
+                    properties:
+                      name:
+                        description: The object's name, in the service's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  name:
+                    description: 'The name that clients send. Default: the Hub id, or the last part of the path.'
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  revision:
+                    description: 'A branch, tag or commit. Default: `main`. It is pinned once, and moves only when `uri` or
+                      `revision` changes. For a claim or a bucket it is a free label: change it to pick up changed files.'
+                    maxLength: 255
+                    pattern: ^\S+$
+                    type: string
+                  s3:
+                    description: How to reach an `s3://` source.
+                    properties:
+                      endpoint:
+                        description: 'The URL of an S3-compatible server. Default: AWS.'
+                        pattern: ^https?://[^\s@]+$
+                        type: string
+                      region:
+                        description: The bucket's region.
+                        type: string
+                    type: object
+                  task:
+                    description: 'What the model is for. Default: read from its files.'
+                    enum:
+                    - generate
+                    - embed
+                    - rerank
+                    type: string
+                  tokenSecretRef:
+                    description: 'A Hugging Face token. Default: the administrator''s shared token if it is offered here,
+                      else none.'
+                    properties:
+                      key:
+                        description: 'The key that holds the token. Default: `HF_TOKEN`.'
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: The object's name, in the service's namespace.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  uri:
+                    description: '`owner/name` or `hf://owner/name` on the Hugging Face Hub, `pvc://claim/path`, `s3://bucket/prefix`
+                      or `oci://registry/repository:tag`.'
+                    maxLength: 1024
+                    pattern: ^((hf|pvc|s3|oci)://\S+|https://huggingface\.co/\S+|[\w.-]+/[\w.-]+)$
+                    type: string
+                required:
+                - uri
+                type: object
+              pod:
+                description: Passed to the pods and, where it applies, to Jobs.
+                properties:
+                  affinity:
+                    description: As on a pod, in addition to the planned affinity.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the pods.
+                    type: object
+                  containerSecurityContext:
+                    description: Overrides fields of each container's security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  env:
+                    description: Variables for vLLM and the download. A planned variable is refused.
+                    items:
+                      properties:
+                        name:
+                          description: The variable's name.
+                          minLength: 1
+                          type: string
+                        value:
+                          description: Its value.
+                          type: string
+                        valueFrom:
+                          description: Its source, as on a container.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the pods.
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: As on a pod. `kubernetes.io/arch` chooses the architecture that is planned for.
+                    type: object
+                  priorityClassName:
+                    description: As on a pod.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  securityContext:
+                    description: Overrides fields of the pod's security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  serviceAccountName:
+                    description: As on a pod. Its API token is never mounted.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  tolerations:
+                    description: As on a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  topologySpreadConstraints:
+                    description: As on a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  volumeMounts:
+                    description: Further mounts, for vLLM and the download.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  volumes:
+                    description: Further volumes.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+              replicas:
+                default: 1
+                description: The number of pods. `kubectl scale` sets it too.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              resources:
+                description: The CPU and memory of the vLLM container.
+                properties:
+                  limits:
+                    additionalProperties:
+                      maxLength: 32
+                      minimum: 1
+                      pattern: ^([0-9]*[1-9][0-9]*(\.[0-9]*)?|0*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    description: As on a container. The plan is fitted to a memory limit.
+                    type: object
+                  requests:
+                    additionalProperties:
+                      maxLength: 32
+                      minimum: 1
+                      pattern: ^([0-9]*[1-9][0-9]*(\.[0-9]*)?|0*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    description: As on a container. What is left out is planned.
+                    type: object
+                type: object
+              rollout:
+                description: How pods are replaced.
+                properties:
+                  strategy:
+                    description: '`Surge` starts a new pod before it stops an old one. `Replace` stops first, where there
+                      is no room for both. Default: `Surge`.'
+                    enum:
+                    - Surge
+                    - Replace
+                    type: string
+                  updates:
+                    description: 'Whether a newer operator''s defaults and images roll the pods. Default: the administrator''s,
+                      `Manual` as shipped.'
+                    enum:
+                    - Manual
+                    - Automatic
+                    type: string
+                type: object
+              runtime:
+                description: The vLLM image.
+                properties:
+                  command:
+                    description: The entry point. The model follows a final `serve` as an argument, and is given as `--model`
+                      otherwise.
+                    items:
+                      type: string
+                    minItems: 1
+                    type: array
+                  image:
+                    description: 'The vLLM image. Default: the administrator''s, which as shipped is Red Hat''s on OpenShift
+                      and upstream''s elsewhere.'
+                    maxLength: 512
+                    pattern: ^[A-Za-z0-9\[][\w./:@\[\]-]*$
+                    type: string
+                  imagePullSecrets:
+                    description: Pull secrets for the pod.
+                    items:
+                      properties:
+                        name:
+                          description: The object's name, in the service's namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  preload:
+                    description: '`LD_PRELOAD`. Default: the profile''s.'
+                    type: string
+                  profile:
+                    description: 'How the image is laid out. Default: from its name.'
+                    enum:
+                    - redhat
+                    - upstream
+                    - openeuler
+                    - community
+                    - custom
+                    type: string
+                  version:
+                    description: 'The vLLM version inside the image, such as `0.18.0`. Default: from the tag, else the profile''s
+                      newest.'
+                    maxLength: 64
+                    pattern: ^v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+.].*)?$
+                    type: string
+                type: object
+              sharedMemory:
+                description: 'The size of `/dev/shm`. Default: 1Gi for each worker.'
+                maxLength: 32
+                minimum: 1
+                pattern: ^([0-9]*[1-9][0-9]*(\.[0-9]*)?|0*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$
+                x-kubernetes-int-or-string: true
+              suspend:
+                description: 'Leave the children alone, for an emergency edit. Default: `false`.'
+                type: boolean
+            required:
+            - model
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What is being served.
+            properties:
+              conditions:
+                description: The state of the service.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: Why, for people, with the way out.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this describes.
+                      type: integer
+                    reason:
+                      description: Why, as one word for programs.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    type:
+                      description: '`Ready`, `Available`, `Reconciling`, `Stalled`, `Exposed` or `UpToDate`.'
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that the operator last saw.
+                type: integer
+              pins:
+                description: The exact weights of the model and of each adapter.
+                items:
+                  properties:
+                    resolved:
+                      description: The commit or digest that it stood for.
+                      type: string
+                    revision:
+                      description: The revision that was asked for.
+                      type: string
+                    uri:
+                      description: The model or adapter.
+                      type: string
+                  required:
+                  - uri
+                  - resolved
+                  type: object
+                type: array
+              plan:
+                description: What the operator chose, and why.
+                properties:
+                  cpu:
+                    description: The CPU request.
+                    type: string
+                  dtype:
+                    description: The type of weights and KV cache in memory.
+                    type: string
+                  image:
+                    description: The vLLM image.
+                    type: string
+                  kvCacheGiB:
+                    description: The size of each worker's KV cache.
+                    type: integer
+                  kvCacheTokens:
+                    description: How many tokens the KV cache holds.
+                    type: integer
+                  maxModelLen:
+                    description: The longest request, in tokens.
+                    type: integer
+                  memory:
+                    description: The memory request.
+                    type: string
+                  memoryLimit:
+                    description: The memory limit.
+                    type: string
+                  notes:
+                    description: The reason for each choice.
+                    items:
+                      type: string
+                    type: array
+                  revision:
+                    description: The pinned commit or digest of the weights.
+                    type: string
+                  threads:
+                    description: OpenMP threads for each worker.
+                    type: integer
+                required:
+                - revision
+                - image
+                - dtype
+                - maxModelLen
+                - kvCacheGiB
+                - kvCacheTokens
+                - threads
+                - cpu
+                - memory
+                - memoryLimit
+                type: object
+              readyReplicas:
+                description: The number of pods that answer.
+                type: integer
+              replicas:
+                description: The number of pods.
+                type: integer
+              selector:
+                description: The label selector of the pods, for `/scale`.
+                type: string
+              url:
+                description: The outside address once it is admitted, else the one inside the cluster. The API is under `/v1`.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 52 lower-case letters, digits and hyphens, starting with a letter
+          rule: size(self.metadata.name) <= 52 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
