@@ -2,7 +2,6 @@
 
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.core.gates import Gate
-from cpuinfer.core.memory import USUAL_BATCH_TOKENS
 from cpuinfer.core.planner import Blueprint
 
 PORT = 8000
@@ -29,7 +28,9 @@ PLANNED_FLAGS: dict[str, str | None] = {
     "--max-num-seqs": "engine.maxNumSeqs",
     "--max-num-batched-tokens": "engine.maxNumBatchedTokens",
     **dict.fromkeys(("--kv-cache-memory-bytes", "--gpu-memory-utilization"), "engine.kvCacheGiB"),
-    **dict.fromkeys(("--tensor-parallel-size", "-tp"), "engine.tensorParallelSize"),
+    "--num-gpu-blocks-override": "engine.kvCacheGiB",
+    **dict.fromkeys(("--tensor-parallel-size", "-tp", "--pipeline-parallel-size", "-pp"), "engine.tensorParallelSize"),
+    **dict.fromkeys(("--data-parallel-size", "-dp"), "replicas"),
     "--enforce-eager": "engine.compile",
     **dict.fromkeys(("--tool-call-parser", "--enable-auto-tool-choice"), "engine.toolCallParser"),
     "--trust-remote-code": "engine.trustRemoteCode",
@@ -47,7 +48,15 @@ PLANNED_VARIABLES: dict[str, str | None] = {
     **dict.fromkeys(("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"), "model.tokenSecretRef"),
     **dict.fromkeys(("HF_ENDPOINT", "HF_HUB_OFFLINE", "VLLM_USE_RUST_FRONTEND")),
 }
-_GATED_FLAGS = {"--swap-space": Gate.SWAP_SPACE, "--task": Gate.TASK_FLAG, "--shutdown-timeout": Gate.SHUTDOWN_TIMEOUT}
+_GATED_FLAGS = {
+    "--swap-space": Gate.SWAP_SPACE,
+    "--task": Gate.TASK_FLAG,
+    "--shutdown-timeout": Gate.SHUTDOWN_TIMEOUT,
+    "--disable-log-requests": Gate.LOG_REQUESTS_FLAG,
+    "--guided-decoding-backend": Gate.GUIDED_DECODING_FLAG,
+    "--rope-scaling": Gate.ROPE_SCALING_FLAG,
+    "--kv-cache-dtype": Gate.KV_CACHE_DTYPE,
+}
 
 
 def entry_point(blueprint: Blueprint) -> list[str]:
@@ -63,12 +72,6 @@ def arguments(blueprint: Blueprint, service: str, ipv6: bool) -> list[str]:
     engine, path = spec.engine, blueprint.weights[0].path(service)
     if engine.compile and not runtime.has(Gate.COMPILATION):
         raise Problem(Reason.InvalidSpec, f"engine.compile: {Gate.COMPILATION.explain(runtime.version)}. Remove it.")
-    if memory.batch_requests > (batch_tokens := engine.max_num_batched_tokens or USUAL_BATCH_TOKENS):
-        raise Problem(
-            Reason.InvalidSpec,
-            f"engine.maxNumSeqs is {memory.batch_requests}, more than the {batch_tokens} tokens of one step. "
-            "Lower it, or raise engine.maxNumBatchedTokens.",
-        )
     _check_extra_arguments(blueprint)
 
     # Values follow `=`, so that one which starts with a dash is not taken for a flag.
@@ -80,7 +83,7 @@ def arguments(blueprint: Blueprint, service: str, ipv6: bool) -> list[str]:
         "--dtype": blueprint.placement.dtype,
         # Some encoders have fewer positions than they declare, and vLLM knows which.
         "--max-model-len": memory.context if blueprint.shape.attention_layers else engine.max_model_len,
-        "--max-num-seqs": memory.batch_requests,
+        "--max-num-seqs": memory.batch.requests,
         "--max-num-batched-tokens": engine.max_num_batched_tokens,
         "--tensor-parallel-size": engine.tensor_parallel_size,
         "--tool-call-parser": engine.tool_call_parser,
@@ -148,8 +151,11 @@ def _check_extra_arguments(blueprint: Blueprint) -> None:
     for flag in map(flag_name, blueprint.spec.engine.extra_args):
         if (gate := _GATED_FLAGS.get(flag)) and not runtime.has(gate):
             raise Problem(Reason.InvalidSpec, f"engine.extraArgs: {gate.explain(runtime.version)}. Remove it.")
-        if flag in PLANNED_FLAGS:
-            raise _planned("engine.extraArgs", flag, PLANNED_FLAGS[flag])
+        # vLLM also takes the start of a long flag for the whole.
+        meant = [each for each in PLANNED_FLAGS if each == flag or (flag.startswith("--") and each.startswith(flag))]
+        if meant:
+            planned = min(meant, key=len)
+            raise _planned("engine.extraArgs", planned, PLANNED_FLAGS[planned])
 
 
 def _planned(where: str, name: str, field: str | None) -> Problem:

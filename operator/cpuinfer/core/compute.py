@@ -14,6 +14,7 @@ from cpuinfer.core.shape import Shape
 # Each token reads all the weights, so a larger checkpoint keeps more cores busy.
 _CPUS_BY_CHECKPOINT = ((1 * GIB, 2), (3 * GIB, 4), (10 * GIB, 8))
 _MOST_CPUS = 16
+_FEWEST_GIVEN_CPUS, _MOST_GIVEN_CPUS = Decimal("0.001"), 4096
 
 
 @dataclass(frozen=True)
@@ -41,28 +42,42 @@ def size_compute(spec: Spec, shape: Shape, runtime: Runtime, largest_node: Decim
     # In a single process vLLM's pinning code never runs.
     single_process = runtime.has(Gate.SINGLE_PROCESS) and workers == 1 and binding == "nobind"
     spinning = int(runtime.has(Gate.WORKER_PROCESS) and not single_process)
+    pinned = binding == "auto"
 
-    given_request, given_limit = spec.resources.requests.get("cpu"), spec.resources.limits.get("cpu")
+    given_request, given_limit = _given(spec.resources.requests, "requests"), _given(spec.resources.limits, "limits")
     if given := given_request or given_limit:
-        request, why = quantity.parse(given), "as resources says"
+        request, why = given, "as resources says"
     elif engine.threads:
         request, why = Decimal(engine.threads * workers + spinning), "for engine.threads"
     else:
         request, why = _default_request(shape, workers, largest_node)
+        if pinned and request < workers + spinning:
+            request, why = Decimal(workers + spinning), "the fewest that pinned threads can run on"
     threads = engine.threads or max(1, (int(request) - spinning) // workers)
     # A quota may insist on a limit, and a LimitRange would otherwise put in one below the request.
-    limit = quantity.parse(given_limit) if given_limit else max(request, Decimal(threads * workers))
+    limit = given_limit or (request if pinned else max(request, Decimal(threads * workers + spinning)))
 
     if limit < request:
         raise Problem(Reason.InvalidSpec, "resources.requests.cpu is above resources.limits.cpu. Lower the request.")
-    if binding == "auto" and (request != limit or request % 1):
+    if pinned and (request != limit or request % 1 or request < workers):
         raise Problem(
             Reason.InvalidSpec,
-            "Pinned threads need cores of their own, so the CPU request and limit must be one whole number. "
-            "Change resources, or set engine.threadBinding to nobind.",
+            "Pinned threads need cores of their own, so the CPU request and limit must be one whole number, "
+            f"at least {workers}. Change resources, or set engine.threadBinding to nobind.",
         )
     notes = (f"CPU request {quantity.cores(request)}, {why}.", _threads_note(threads, binding, request, spinning))
     return Compute(request, limit, workers, threads, binding, single_process, notes)
+
+
+def _given(resources: dict[str, str], section: str) -> Decimal | None:
+    if "cpu" not in resources:
+        return None
+    if not _FEWEST_GIVEN_CPUS <= (cpus := quantity.parse(resources["cpu"])) <= _MOST_GIVEN_CPUS:
+        raise Problem(
+            Reason.InvalidSpec,
+            f"resources.{section}.cpu is {resources['cpu']}. Give a number of cores from 1m to {_MOST_GIVEN_CPUS}.",
+        )
+    return cpus
 
 
 def _workers(count: int, shape: Shape) -> int:

@@ -24,13 +24,20 @@ class Gate(Enum):
     def explain(self, version: Version) -> str:
         if version < self.since:
             return f"{self.what} needs vLLM {spell(self.since)} or later, and the image has {spell(version)}"
-        return f"{self.what} was removed in vLLM {spell(self.until)}, and the image has {spell(version)}"
+        return f"{self.what} is gone from vLLM {spell(self.until)} on, and the image has {spell(version)}"
 
     SERVER_MODULE = "the api_server module, undeprecated", _FIRST, (0, 29, 0)
     SWAP_SPACE = "--swap-space", _FIRST, (0, 18, 0)
     SHUTDOWN_TIMEOUT = "--shutdown-timeout", (0, 18, 0)
     TASK_FLAG = "--task", _FIRST, (0, 13, 0)
     RUNNER_FLAG = "--runner", (0, 10, 1)
+    # Each of these three may have gone earlier. 0.18 is the oldest source in which it was found missing.
+    LOG_REQUESTS_FLAG = "--disable-log-requests", _FIRST, (0, 18, 0)
+    GUIDED_DECODING_FLAG = "--guided-decoding-backend", _FIRST, (0, 18, 0)
+    ROPE_SCALING_FLAG = "--rope-scaling", _FIRST, (0, 18, 0)
+    KV_CACHE_DTYPE = "--kv-cache-dtype on a CPU", (0, 21, 0)
+    CHUNKED_PROMPTS = "reading a prompt in several steps", (0, 10, 0)
+    PUBLISHED = "an official image", (0, 16, 0)
     AUTO_BINDING = "automatic thread binding", (0, 9, 1)
     NOBIND = "the word nobind", (0, 11, 1)
     WORKER_PROCESS = "an engine process that spins beside the worker", (0, 9, 2)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from cpuinfer.api import quantity
 from cpuinfer.api.quantity import GIB, MIB, gib
 from cpuinfer.api.reasons import Problem, Reason
-from cpuinfer.api.spec import Dtype, Spec
+from cpuinfer.api.spec import Dtype, EngineSpec, Spec
 from cpuinfer.core.compute import Compute
 from cpuinfer.core.gates import Gate
 from cpuinfer.core.runtime import Runtime
@@ -14,6 +14,7 @@ from cpuinfer.core.shape import Shape
 
 BLOCK = 128
 USUAL_CONTEXT = 8192
+_USUAL_ENCODER_CONTEXT = 512
 USUAL_USERS = 4
 USUAL_BATCH_TOKENS = 2048
 USUAL_BATCH_REQUESTS = 64
@@ -49,15 +50,37 @@ class Budget:
 
 
 @dataclass(frozen=True)
+class Batch:
+    """The most that one step of the engine holds."""
+
+    tokens: int
+    requests: int
+    whole_prompts: bool
+    """A prompt is read in one step, so the context is no longer than `tokens`."""
+
+
+@dataclass(frozen=True)
 class Memory:
     context: int
-    batch_requests: int
+    batch: Batch
     kv_gib: int
     kv_tokens: int
     budget: Budget
     request: int
     limit: int
     notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Ceiling:
+    """The memory that the user allows, and where they say so."""
+
+    field: str
+    written: str
+
+    @property
+    def size(self) -> int:
+        return int(quantity.parse(self.written))
 
 
 @dataclass(frozen=True)
@@ -71,7 +94,11 @@ class _KvCache:
         return max(0, size_gib * GIB - self.state_bytes) // self.token_bytes // BLOCK * BLOCK
 
     def size_gib(self, tokens: int) -> int:
-        return math.ceil((math.ceil(tokens / BLOCK) * BLOCK * self.token_bytes + self.state_bytes) / GIB)
+        return _divide_up(_divide_up(tokens, BLOCK) * BLOCK * self.token_bytes + self.state_bytes, GIB)
+
+
+def _divide_up(number: int, divisor: int) -> int:
+    return -(-number // divisor)
 
 
 def size_memory(
@@ -85,59 +112,94 @@ def size_memory(
             "Lower it, or remove it to have it sized.",
         )
     width = 4 if dtype == "float32" else 2
-    batch_tokens = engine.max_num_batched_tokens or USUAL_BATCH_TOKENS
-    batch_requests = engine.max_num_seqs or min(USUAL_BATCH_REQUESTS, batch_tokens)
-    loaded = shape.checkpoint_bytes if shape.quantization else shape.checkpoint_bytes * width // shape.stored_width
+    batch = _batch(engine, shape, runtime, compute.workers)
     budget = Budget(
-        weights=loaded + 2 * adapter_bytes,
-        runtime=_runtime_bytes(shape, width, batch_tokens, batch_requests, compute, bool(engine.compile)),
+        weights=_loaded_bytes(shape, width) + 2 * adapter_bytes,
+        runtime=_runtime_bytes(shape, width, batch, compute, bool(engine.compile)),
         page_cache=shape.checkpoint_bytes if runtime.has(Gate.COUNTS_PAGE_CACHE) else 0,
     )
-    given_limit = _given(spec.resources.limits)
+    ceiling = _ceiling(spec, compute)
 
     if shape.attention_layers:
         cache = _kv_cache(shape, width, compute.workers)
-        room_gib = None if given_limit is None else (given_limit - budget.needed) // GIB // compute.workers
-        kv_gib, context = _fit(spec, shape, cache, room_gib, users=min(USUAL_USERS, batch_requests))
+        room_gib = (ceiling.size - budget.needed) // GIB // compute.workers if ceiling else None
+        kv_gib, context = _fit(engine, shape, cache, batch, room_gib)
         kv_tokens = cache.tokens(kv_gib)
-        budget = replace(budget, kv_cache=kv_gib * GIB * compute.workers)
         kv_note = f"{kv_gib}Gi of KV cache holds {kv_tokens} tokens, or {kv_tokens // context} of the longest requests."
     else:
         kv_gib, kv_tokens = engine.kv_cache_gib or int(not runtime.has(Gate.EMPTY_KV_CACHE)), 0
-        context = engine.max_model_len or shape.context or 512
+        context = engine.max_model_len or shape.context or _USUAL_ENCODER_CONTEXT
         kv_note = "An encoder keeps no KV cache."
 
-    request, limit = _request_and_limit(spec, budget, shape.checkpoint_bytes, compute.owns_cores)
-    notes = [_context_note(spec, shape, context), kv_note, f"Memory: {budget}."]
+    budget = replace(budget, kv_cache=kv_gib * GIB * compute.workers)
+    if ceiling and ceiling.size < budget.needed:
+        raise _too_small(engine, budget, ceiling)
+    request, limit = _request_and_limit(spec, budget, ceiling, shape.checkpoint_bytes, compute.owns_cores)
+    notes = [_context_note(engine, shape, batch, ceiling, context), kv_note, f"Memory: {budget}."]
     if request < budget.working_set:
         notes.append(f"The memory request is below the {gib(budget.working_set)}Gi in use, so the pod may be evicted.")
-    return Memory(context, batch_requests, kv_gib, kv_tokens, budget, request, limit, tuple(notes))
+    return Memory(context, batch, kv_gib, kv_tokens, budget, request, limit, tuple(notes))
 
 
-def _given(resources: dict[str, str]) -> int | None:
-    return int(quantity.parse(resources["memory"])) if "memory" in resources else None
+def _ceiling(spec: Spec, compute: Compute) -> _Ceiling | None:
+    if limit := spec.resources.limits.get("memory"):
+        return _Ceiling("resources.limits.memory", limit)
+    request = spec.resources.requests.get("memory")
+    return _Ceiling("resources.requests.memory", request) if request and compute.owns_cores else None
 
 
-def _runtime_bytes(shape: Shape, width: int, tokens: int, requests: int, compute: Compute, compiled: bool) -> int:
+def _batch(engine: EngineSpec, shape: Shape, runtime: Runtime, workers: int) -> Batch:
+    whole_prompts = bool(shape.latent_size) or not shape.attention_layers or not runtime.has(Gate.CHUNKED_PROMPTS)
+    tokens = engine.max_num_batched_tokens or USUAL_BATCH_TOKENS * workers
+    if whole_prompts:
+        usual = min(shape.context or USUAL_CONTEXT, USUAL_CONTEXT) if shape.attention_layers else shape.context
+        prompt = engine.max_model_len or usual or _USUAL_ENCODER_CONTEXT
+        if engine.max_num_batched_tokens and tokens < prompt:
+            raise Problem(
+                Reason.InvalidSpec,
+                f"engine.maxNumBatchedTokens is {tokens}, and vLLM reads this model's prompts of up to {prompt} tokens "
+                "in one step. Raise it, remove it, or lower engine.maxModelLen.",
+            )
+        tokens = max(tokens, prompt)
+    requests = engine.max_num_seqs or min(USUAL_BATCH_REQUESTS, tokens)
+    if requests > tokens:
+        raise Problem(
+            Reason.InvalidSpec,
+            f"engine.maxNumSeqs is {requests}, more than the {tokens} tokens of one step. "
+            "Lower it, or raise engine.maxNumBatchedTokens.",
+        )
+    return Batch(tokens, requests, whole_prompts)
+
+
+def _loaded_bytes(shape: Shape, width: int) -> int:
+    if not shape.quantization:
+        return shape.checkpoint_bytes * width // shape.stored_width
+    # The embeddings and the head are left unquantized, at two bytes a value.
+    return shape.checkpoint_bytes + 2 * shape.vocabulary * shape.hidden * (width - 2)
+
+
+def _runtime_bytes(shape: Shape, width: int, batch: Batch, compute: Compute, compiled: bool) -> int:
     # One layer's activations at a time, and a few float32 copies of each request's logits while sampling.
-    activations = tokens * (4 * shape.intermediate + 8 * shape.hidden) * width
-    logits = requests * shape.vocabulary * 4 * 4 if shape.task == "generate" else 0
+    activations = batch.tokens * (4 * shape.intermediate + 8 * shape.hidden * compute.workers) * width
+    logits = batch.requests * shape.vocabulary * 4 * 4 if shape.task == "generate" else 0
     worker_processes = 0 if compute.single_process else compute.workers
     return _PROCESSES + activations + logits + worker_processes * _WORKER_PROCESS + compiled * _COMPILER
 
 
 def _kv_cache(shape: Shape, width: int, workers: int) -> _KvCache:
-    per_layer = shape.latent_size or 2 * math.ceil(shape.kv_heads / workers) * shape.head_size
+    per_layer = shape.latent_size or 2 * _divide_up(shape.kv_heads, workers) * shape.head_size
     # Recurrent state is kept in float32, in pages of the same cache.
     return _KvCache(shape.attention_layers * per_layer * width, USUAL_USERS * shape.state_size * 4)
 
 
-def _fit(spec: Spec, shape: Shape, cache: _KvCache, room_gib: int | None, users: int) -> tuple[int, int]:
+def _fit(engine: EngineSpec, shape: Shape, cache: _KvCache, batch: Batch, room_gib: int | None) -> tuple[int, int]:
     """The KV cache and the context. The cache is never too small for the context, even if that overruns the room."""
-    engine = spec.engine
+    users = min(USUAL_USERS, batch.requests)
     longest = engine.max_model_len or shape.context or USUAL_CONTEXT
+    if batch.whole_prompts:
+        longest = min(longest, batch.tokens)
     usual = min(longest, USUAL_CONTEXT)
-    # vLLM sets one block aside.
+    # vLLM sets one block aside, and refuses to start unless the rest holds the context.
     least_gib = cache.size_gib((engine.max_model_len or min(longest, BLOCK)) + BLOCK)
 
     if engine.kv_cache_gib:
@@ -159,36 +221,43 @@ def _fit(spec: Spec, shape: Shape, cache: _KvCache, room_gib: int | None, users:
     return kv_gib, engine.max_model_len or min(longest, max(usual, shared_evenly), tokens - BLOCK)
 
 
-def _request_and_limit(spec: Spec, budget: Budget, checkpoint_bytes: int, equal: bool) -> tuple[int, int]:
-    request, limit = _given(spec.resources.requests), _given(spec.resources.limits)
-    if limit is not None and limit < budget.needed:
-        fixed = {"engine.kvCacheGiB": spec.engine.kv_cache_gib, "engine.maxModelLen": spec.engine.max_model_len}
-        raise Problem(
-            Reason.InsufficientMemory,
-            f"This model needs {budget} and resources.limits.memory is {spec.resources.limits['memory']}. "
-            f"Raise the limit, {''.join(f'lower {name}, ' for name, value in fixed.items() if value)}"
-            "or remove the limit to have it sized.",
-        )
-    if limit is None:
-        limit = max(request or 0, budget.working_set + max(checkpoint_bytes, _LEAST_HEADROOM))
-        request = limit if equal else request
-    request = request or (limit if equal else budget.working_set)
-    if request > limit or (equal and request != limit):
-        wanted = "equal, for threads to be pinned," if equal else "not exceed"
-        raise Problem(Reason.InvalidSpec, f"resources.requests.memory must {wanted} resources.limits.memory.")
-    return request, limit
+def _too_small(engine: EngineSpec, budget: Budget, ceiling: _Ceiling) -> Problem:
+    fixed = {"engine.kvCacheGiB": engine.kv_cache_gib, "engine.maxModelLen": engine.max_model_len}
+    lower = "".join(f"lower {name}, " for name, value in fixed.items() if value)
+    return Problem(
+        Reason.InsufficientMemory,
+        f"This model needs {budget} and {ceiling.field} is {ceiling.written}. "
+        f"Raise it, {lower}or remove it to have it sized.",
+    )
 
 
-def _context_note(spec: Spec, shape: Shape, context: int) -> str:
+def _request_and_limit(
+    spec: Spec, budget: Budget, ceiling: _Ceiling | None, checkpoint_bytes: int, equal: bool
+) -> tuple[int, int]:
+    given = spec.resources.requests.get("memory")
+    if given and ceiling:
+        excess = quantity.parse(given) - quantity.parse(ceiling.written)
+        if excess > 0 or (equal and excess):
+            wanted = "equal, for threads to be pinned," if equal else "not exceed"
+            raise Problem(Reason.InvalidSpec, f"resources.requests.memory must {wanted} resources.limits.memory.")
+    request = math.ceil(quantity.parse(given)) if given else budget.working_set
+    limit = ceiling.size if ceiling else max(request, budget.working_set + max(checkpoint_bytes, _LEAST_HEADROOM))
+    return limit if equal else request, limit
+
+
+def _context_note(engine: EngineSpec, shape: Shape, batch: Batch, ceiling: _Ceiling | None, context: int) -> str:
     note = f"Context of {context} tokens"
-    if spec.engine.max_model_len:
+    if engine.max_model_len:
         return f"{note}, as engine.maxModelLen says."
     if shape.context is None:
         return f"{note}: config.json states none. Set engine.maxModelLen for another."
     if context == shape.context:
         return f"{note}, the model's own."
-    if spec.engine.kv_cache_gib:
-        return f"{note}, shortened from {shape.context} to suit engine.kvCacheGiB."
-    if "memory" in spec.resources.limits:
-        return f"{note}, shortened from {shape.context} to fit resources.limits.memory."
-    return f"{note}, shortened from {shape.context} to leave room for several users. Set engine.maxModelLen for more."
+    note += f", shortened from {shape.context}"
+    if batch.whole_prompts and context == batch.tokens:
+        return f"{note}, as a prompt is read in one step and takes memory to match. Set engine.maxModelLen for more."
+    if engine.kv_cache_gib:
+        return f"{note} to suit engine.kvCacheGiB."
+    if ceiling:
+        return f"{note} to fit {ceiling.field}."
+    return f"{note} to leave room for several users. Set engine.maxModelLen for more."

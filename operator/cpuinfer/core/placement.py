@@ -1,8 +1,10 @@
 """Chooses the architecture and the dtype, and keeps pods off nodes that cannot run them."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 from cpuinfer.api.base import Json
 from cpuinfer.api.reasons import Problem, Reason
@@ -22,6 +24,15 @@ _SIGNS_OF_DISCOVERY = (
     "feature.node.kubernetes.io/cpu-model.vendor_id",
     *(FEATURE_PREFIX + feature for feature in ("AESNI", "AVX", "AVX2", "ASIMD")),
 )
+_ARCH_IN_TAG = {"amd64": "amd64|x86_64", "arm64": "arm64|aarch64"}
+
+# The parts of `pod` that the operator reads or adds to. The schema passes them through unchecked.
+_TERM = {"matchExpressions": [{"key": str, "operator": str, "values": [str]}]}
+_AFFINITY = {
+    "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [_TERM]}, PREFERRED: [dict]},
+    "podAffinity": {REQUIRED: [dict]},
+}
+_POD = {"affinity": _AFFINITY, "volumes": [{"name": str}]}
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,7 @@ class Placement:
 
 
 def place(spec: Spec, shape: Shape, runtime: Runtime, cluster: Cluster) -> Placement:
+    check_pod(spec.pod)
     allowed = [node for node in cluster.nodes if _allows(spec.pod, node)]
     arch = _architecture(spec.pod, runtime, allowed)
     allowed = [node for node in allowed if node.arch == arch]
@@ -54,10 +66,26 @@ def place(spec: Spec, shape: Shape, runtime: Runtime, cluster: Cluster) -> Place
     )
 
 
+def check_pod(pod: PodSpec) -> None:
+    _check_form(pod.to_json(), _POD, "pod")
+
+
+def _check_form(value: Any, form: Any, path: str) -> None:
+    kind = form if isinstance(form, type) else type(form)
+    if not isinstance(value, kind):
+        wanted = {dict: "an object", list: "a list", str: "a string"}[kind]
+        raise Problem(Reason.InvalidSpec, f"{path} must be {wanted}, as on a pod.")
+    if isinstance(form, list):
+        for index, item in enumerate(value):
+            _check_form(item, form[0], f"{path}[{index}]")
+    elif isinstance(form, dict):
+        for key in filter(value.__contains__, form):
+            _check_form(value[key], form[key], f"{path}.{key}")
+
+
 def _architecture(pod: PodSpec, runtime: Runtime, nodes: list[Node]) -> str:
-    built_for = runtime.profile.architectures
-    tagged = [arch for arch, mark in (("amd64", "x86_64"), ("arm64", "arm64")) if mark in runtime.tag]
-    built_for = tuple(tagged) or built_for
+    tagged = tuple(arch for arch, marks in _ARCH_IN_TAG.items() if re.search(marks, runtime.tag))
+    built_for = tagged or runtime.profile.architectures
     if (chosen := pod.node_selector.get(ARCH_LABEL)) is None:
         counts = Counter(node.arch for node in nodes)
         return max(built_for, key=lambda arch: counts[arch])
@@ -82,9 +110,9 @@ def _dtype(given: Dtype | None, runtime: Runtime, arch: str, nodes: list[Node]) 
 
 def _image_features(runtime: Runtime, arch: str, dtype: Dtype) -> tuple[str, ...]:
     if arch == "amd64":
-        return ("AVX2",) if runtime.has(Gate.AVX2) or runtime.profile.built_locally else ("AVX512F",)
+        return ("AVX2",) if runtime.has(Gate.AVX2) or runtime.built_locally else ("AVX512F",)
     # A published arm64 build may use BF16 instructions whatever the dtype.
-    portable = runtime.profile.built_locally or "no-bf16" in runtime.tag
+    portable = runtime.built_locally or "no-bf16" in runtime.tag
     return () if portable and dtype != "bfloat16" else ("BF16",)
 
 

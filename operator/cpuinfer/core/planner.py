@@ -8,7 +8,7 @@ from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.compute import Compute, size_compute
-from cpuinfer.core.memory import USUAL_BATCH_TOKENS, Memory, size_memory
+from cpuinfer.core.memory import Memory, size_memory
 from cpuinfer.core.placement import Placement, place
 from cpuinfer.core.runtime import Runtime, identify
 from cpuinfer.core.settings import Settings
@@ -38,10 +38,13 @@ class Blueprint:
     def resources(self) -> dict[str, dict[str, str]]:
         """The user's own spelling is kept."""
         compute, memory, given = self.compute, self.memory, self.spec.resources
-        limits = {"cpu": quantity.cores(compute.limit), "memory": quantity.memory(memory.limit)} | given.limits
+        limits = {"cpu": quantity.cores(compute.limit), "memory": quantity.memory(memory.limit)}
         requests = {"cpu": quantity.cores(compute.request), "memory": quantity.memory(memory.request)}
-        if quantity.parse(requests["memory"]) >= quantity.parse(limits["memory"]):
-            requests["memory"] = limits["memory"]
+        if compute.owns_cores:
+            limits |= {name: given.requests[name] for name in limits if name in given.requests}
+        limits |= given.limits
+        # Rounding up must not carry a request past its limit.
+        requests = {name: min(limits[name], value, key=quantity.parse) for name, value in requests.items()}
         return {"requests": requests | given.requests, "limits": limits}
 
     @property
@@ -53,12 +56,8 @@ class Blueprint:
     def step_seconds(self) -> int:
         """The longest that a working engine can go without showing progress."""
         parameters = self.shape.checkpoint_bytes * (2 if self.shape.quantization else 1 / self.shape.stored_width)
-        tokens = self.spec.engine.max_num_batched_tokens or USUAL_BATCH_TOKENS
-        if self.shape.latent_size or not self.shape.attention_layers:
-            # These take a prompt in one piece.
-            tokens = max(tokens, self.memory.context)
         attention = 4 * self.shape.layers * self.shape.hidden * self.memory.context
-        flops = (2 * parameters + attention) * tokens
+        flops = (2 * parameters + attention) * self.memory.batch.tokens
         return max(60, math.ceil(flops / (float(self.compute.request) * _SLOWEST_CORE_FLOPS)))
 
     def summary(self, *more_notes: str) -> Plan:

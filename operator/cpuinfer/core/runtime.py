@@ -19,7 +19,7 @@ class Profile:
     """By architecture. Without an entry the image's own LD_PRELOAD stays."""
     starts_as_module: bool = False
     """The vendor documents `python -m`, and not the `vllm` script."""
-    releases: Mapping[str, Version] | None = None
+    releases: Mapping[str, Version] = field(default_factory=dict)
     """The vendor's own release numbers, where tags are not vLLM's."""
     built_locally: bool = False
     """Compiled for the CPU that built it, so the version says nothing of its instruction sets."""
@@ -69,6 +69,11 @@ class Runtime:
         return _tag(self.image)
 
     @property
+    def built_locally(self) -> bool:
+        published = self.has(Gate.PUBLISHED) or re.search(self.profile.marks, self.image)
+        return self.profile.built_locally or not published
+
+    @property
     def notes(self) -> list[str]:
         note = f"vLLM {spell(self.version)} with the {self.profile.name} profile."
         if self.version_assumed:
@@ -88,7 +93,10 @@ def identify(spec: RuntimeSpec, default_image: str) -> Runtime:
         profile = next(each for each in PROFILES if each.name == spec.profile)
     else:
         profile = next(each for each in PROFILES if re.search(each.marks, image.partition("@")[0]))
-    version = _version(spec.version) if spec.version else _tagged_version(_tag(image), profile)
+    if spec.version:
+        version: Version | None = _release(spec.version, profile) or _version(spec.version)
+    else:
+        version = _release(_tag(image), profile) if profile.releases else _tagged_version(_tag(image))
     return Runtime(image, profile, version or profile.newest, version_assumed=version is None)
 
 
@@ -96,9 +104,11 @@ def _tag(image: str) -> str:
     return image.partition("@")[0].rpartition("/")[2].partition(":")[2]
 
 
-def _tagged_version(tag: str, profile: Profile) -> Version | None:
-    if profile.releases is not None:
-        return profile.releases.get(".".join(re.split(r"[.-]", tag)[:2]))
+def _release(number: str, profile: Profile) -> Version | None:
+    return profile.releases.get(".".join(re.split(r"[.-]", number)[:2]))
+
+
+def _tagged_version(tag: str) -> Version | None:
     # vLLM has had only 0.x releases, so any other number is the image builder's own.
     found = re.search(r"(?<![\d.])0\.(?:[89]|[1-9]\d)\.\d+", tag)
     return _version(found[0]) if found else None

@@ -9,7 +9,10 @@ from cpuinfer.api.listing import Listing
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.spec import Task
 
-_CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "max_sequence_length")
+_CONTEXT_KEYS = (
+    *("max_position_embeddings", "n_positions", "max_target_positions"),
+    *("max_seq_len", "max_seq_length", "max_sequence_length", "seq_len", "seq_length"),
+)
 _EXPERT_KEYS = ("num_experts", "num_local_experts", "n_routed_experts")
 _LARGEST_DIMENSION = 2**31
 
@@ -137,22 +140,25 @@ def _recurrent_layers(config: _Config, layers: int) -> int:
 
 def _context(config: _Config) -> int | None:
     """The longest context that vLLM will accept."""
-    context = min(filter(None, map(config.find, _CONTEXT_KEYS)), default=None)
+    context = config.find("model_max_length") or min(filter(None, map(config.find, _CONTEXT_KEYS)), default=None)
     rope = _Config(_section(config.values, "rope_parameters") or _section(config.values, "rope_scaling"))
     kind, factor = rope.values.get("rope_type") or rope.values.get("type"), rope.values.get("factor")
+    # vLLM makes this one exception by name: that model's stated context is scaled already.
     if not context or not factor or "gemma3" in str(config.values.get("model_type")):
         return context
     if kind == "yarn":
-        context = rope.find("original_max_position_embeddings") or context
-    return int(context * _number("factor", factor)) if kind in ("yarn", "linear", "dynamic") else context
+        # Older versions scale the original length and newer ones take the stated one. All accept the smaller.
+        original = rope.find("original_max_position_embeddings") or context
+        return min(context, int(original * _number("factor", factor)))
+    return int(context * _number("factor", factor)) if kind in ("linear", "dynamic") else context
 
 
 def _notes(config: _Config, context: int | None, recurrent_layers: int) -> list[str]:
-    window = config.find("sliding_window") if config.values.get("use_sliding_window", True) else None
+    window = config.values.get("sliding_window") if config.values.get("use_sliding_window", True) else None
     notes = {
         f"config.json leaves out {', '.join(config.guessed)}, so a large model's values are assumed.": config.guessed,
         f"Layers with a sliding window of {window} tokens are sized as full ones, which is on the safe side.": (
-            window and window < (context or math.inf)
+            isinstance(window, int) and 0 < window < (context or math.inf)
         ),
         f"{recurrent_layers} recurrent layers keep a state in place of a KV cache; its size is an estimate.": (
             recurrent_layers

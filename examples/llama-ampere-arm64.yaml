@@ -1,0 +1,22 @@
+# Llama on 32 cores of an Ampere Altra. That CPU has no BF16, so it needs an image that was built on one: put in the
+# name of yours. The model is gated:
+#   kubectl create secret generic hf-secret --from-literal=HF_TOKEN=...
+apiVersion: cpuinference.dev/v1alpha1
+kind: CpuInferenceService
+metadata:
+  name: llama
+spec:
+  model:
+    uri: meta-llama/Llama-3.2-3B-Instruct
+    tokenSecretRef:
+      name: hf-secret
+  runtime:
+    image: registry.example.com/vllm-cpu-arm64:v0.17.1
+  engine:
+    maxModelLen: 16384
+  resources:
+    requests:
+      cpu: 32
+  pod:
+    nodeSelector:
+      kubernetes.io/arch: arm64

@@ -1,0 +1,10 @@
+# Qwen3 on the community image. It runs as root, so its namespace cannot enforce the restricted standard.
+apiVersion: cpuinference.dev/v1alpha1
+kind: CpuInferenceService
+metadata:
+  name: qwen3
+spec:
+  model:
+    uri: Qwen/Qwen3-0.6B
+  runtime:
+    image: docker.io/mekayelanik/vllm-cpu:0.20.1

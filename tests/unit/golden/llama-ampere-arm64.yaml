@@ -1,0 +1,304 @@
+plan:
+  revision: 0123456789abcdef0123456789abcdef01234567
+  image: registry.example.com/vllm-cpu-arm64:v0.17.1
+  dtype: float32
+  maxModelLen: 16384
+  kvCacheGiB: 7
+  kvCacheTokens: 32768
+  threads: 31
+  cpu: "32"
+  memory: 22147Mi
+  memoryLimit: 28275Mi
+  notes:
+  - vLLM 0.17.1 with the custom profile.
+  - Planned for arm64.
+  - 'float32: no arm64 node is labelled as having BF16. If yours have it, set engine.dtype.'
+  - Context of 16384 tokens, as engine.maxModelLen says.
+  - 7Gi of KV cache holds 32768 tokens, or 2 of the longest requests.
+  - 'Memory: 21.6Gi (12 weights, 7 KV cache, 2.7 runtime).'
+  - CPU request 32, as resources says.
+  - 31 threads, unpinned, following the request less a core on which the engine spins.
+  - The model is cached on the claim llama-cache.
+  - ReadWriteOnce (llama-cache) keeps all replicas on one node. To spread them, set cache.mode to PerReplica or cache.accessMode
+    to ReadWriteMany.
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: llama-connection
+  namespace: default
+  labels:
+    cpuinference.dev/service: llama
+    cpuinference.dev/component: server
+    app.kubernetes.io/managed-by: cpuinfer
+data:
+  OPENAI_BASE_URL: aHR0cDovL2xsYW1hLmRlZmF1bHQuc3ZjL3Yx
+  OPENAI_API_KEY: Z29sZGVu
+  MODEL: bWV0YS1sbGFtYS9MbGFtYS0zLjItM0ItSW5zdHJ1Y3Q=
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: llama-8677e96f68
+  namespace: default
+  labels:
+    cpuinference.dev/service: llama
+    cpuinference.dev/component: server
+    app.kubernetes.io/managed-by: cpuinfer
+immutable: true
+data:
+  cpuinfer_guard.py: '# guard.py'
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: llama-cache
+  namespace: default
+  labels:
+    cpuinference.dev/service: llama
+    cpuinference.dev/component: server
+    app.kubernetes.io/managed-by: cpuinfer
+spec:
+  accessModes:
+  - ReadWriteOnce
+  resources:
+    requests:
+      storage: 14Gi
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: llama
+  namespace: default
+  labels:
+    cpuinference.dev/service: llama
+    cpuinference.dev/component: server
+    app.kubernetes.io/managed-by: cpuinfer
+spec:
+  selector:
+    cpuinference.dev/service: llama
+    cpuinference.dev/component: server
+  ports:
+  - name: http
+    port: 80
+    targetPort: 8000
+    protocol: TCP
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: llama
+  namespace: default
+  labels:
+    cpuinference.dev/service: llama
+    cpuinference.dev/component: server
+    app.kubernetes.io/managed-by: cpuinfer
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      cpuinference.dev/service: llama
+      cpuinference.dev/component: server
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  revisionHistoryLimit: 2
+  progressDeadlineSeconds: 21600
+  template:
+    metadata:
+      labels:
+        cpuinference.dev/service: llama
+        cpuinference.dev/component: server
+        app.kubernetes.io/managed-by: cpuinfer
+        claim.cpuinference.dev/llama-cache: mounted
+      annotations:
+        cpuinference.dev/template: 8b22e08997
+    spec:
+      containers:
+      - name: vllm
+        image: registry.example.com/vllm-cpu-arm64:v0.17.1
+        command:
+        - vllm
+        - serve
+        args:
+        - /cache/cpuinfer/llama/models/meta-llama-Llama-3.2-3B-Instruct--0123456789abcdef0123456789abcdef01234567
+        - --served-model-name=meta-llama/Llama-3.2-3B-Instruct
+        - --host=0.0.0.0
+        - --port=8000
+        - --middleware=cpuinfer_guard.Guard
+        - --dtype=float32
+        - --max-model-len=16384
+        - --max-num-seqs=64
+        - --swap-space=0
+        - --enforce-eager
+        ports:
+        - name: http
+          containerPort: 8000
+          protocol: TCP
+        resources:
+          requests:
+            cpu: "32"
+            memory: 22147Mi
+          limits:
+            cpu: "32"
+            memory: 28275Mi
+        startupProbe:
+          httpGet:
+            path: /health/startup
+            port: 8000
+          periodSeconds: 1
+          timeoutSeconds: 10
+          failureThreshold: 907
+          terminationGracePeriodSeconds: 5
+        readinessProbe:
+          httpGet:
+            path: /health
+            port: 8000
+          periodSeconds: 5
+          timeoutSeconds: 10
+          failureThreshold: 3
+        livenessProbe:
+          httpGet:
+            path: /health
+            port: 8000
+          periodSeconds: 10
+          timeoutSeconds: 10
+          failureThreshold: 4
+          terminationGracePeriodSeconds: 5
+        lifecycle:
+          preStop:
+            httpGet:
+              path: /health/drain
+              port: 8000
+        imagePullPolicy: IfNotPresent
+        env:
+        - name: VLLM_CPU_KVCACHE_SPACE
+          value: "7"
+        - name: VLLM_CPU_OMP_THREADS_BIND
+          value: nobind
+        - name: OMP_NUM_THREADS
+          value: "31"
+        - name: VLLM_CACHE_ROOT
+          value: /tmp/kernels/vllm
+        - name: HF_HUB_OFFLINE
+          value: "1"
+        - name: HF_HOME
+          value: /tmp/huggingface
+        - name: VLLM_NO_USAGE_STATS
+          value: "1"
+        - name: HOME
+          value: /tmp
+        - name: USER
+          value: vllm
+        - name: PYTHONPATH
+          value: /opt/cpuinfer
+        - name: CPUINFER_MODEL
+          value: meta-llama/Llama-3.2-3B-Instruct
+        - name: CPUINFER_TASK
+          value: generate
+        - name: CPUINFER_STEP_SECONDS
+          value: "78"
+        - name: CPUINFER_KEYS
+          value: /var/run/cpuinfer/api-keys
+        volumeMounts:
+        - name: tmp
+          mountPath: /tmp
+        - name: cache
+          mountPath: /cache
+          readOnly: true
+        - name: cache
+          mountPath: /cache/cpuinfer/llama/kernels
+          subPath: cpuinfer/llama/kernels
+        - name: shm
+          mountPath: /dev/shm
+        - name: files
+          mountPath: /opt/cpuinfer
+          readOnly: true
+        - name: api-keys
+          mountPath: /var/run/cpuinfer
+          readOnly: true
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+      initContainers:
+      - name: fetch
+        image: cpuinfer:golden
+        command:
+        - python
+        - -m
+        - cpuinfer.fetch
+        - download
+        env:
+        - name: CPUINFER_FETCH
+          value: '{"root":"/cache/cpuinfer/llama","items":[{"uri":"hf://meta-llama/Llama-3.2-3B-Instruct","revision":"main","pin":"0123456789abcdef0123456789abcdef01234567","adapter":false}],"kernels":"eda8c5ee53"}'
+        - name: HOME
+          value: /tmp
+        - name: HF_TOKEN
+          valueFrom:
+            secretKeyRef:
+              name: hf-secret
+              key: HF_TOKEN
+              optional: true
+        resources:
+          requests:
+            cpu: "1"
+            memory: 512Mi
+          limits:
+            cpu: "1"
+            memory: 512Mi
+        imagePullPolicy: IfNotPresent
+        volumeMounts:
+        - name: tmp
+          mountPath: /tmp
+        - name: cache
+          mountPath: /cache
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+      volumes:
+      - name: cache
+        persistentVolumeClaim:
+          claimName: llama-cache
+      - name: shm
+        emptyDir:
+          medium: Memory
+          sizeLimit: 1Gi
+      - name: tmp
+        emptyDir: {}
+      - name: files
+        configMap:
+          name: llama-8677e96f68
+      - name: api-keys
+        secret:
+          secretName: llama-connection
+          items:
+          - key: OPENAI_API_KEY
+            path: api-keys
+      nodeSelector:
+        kubernetes.io/arch: arm64
+      affinity:
+        podAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+          - labelSelector:
+              matchLabels:
+                claim.cpuinference.dev/llama-cache: mounted
+            topologyKey: kubernetes.io/hostname
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+        fsGroupChangePolicy: OnRootMismatch
+        runAsUser: 1001
+        fsGroup: 1001
+      terminationGracePeriodSeconds: 600
+      shareProcessNamespace: true
+      automountServiceAccountToken: false
+      enableServiceLinks: false

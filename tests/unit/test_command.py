@@ -1,0 +1,134 @@
+"""vLLM's command line and environment."""
+
+import pytest
+
+from cpuinfer.api.reasons import Problem, Reason
+from support.shapes import ENCODER, TINY, node, rendered, variables, vllm
+
+RED_HAT = {"image": "registry.redhat.io/rhaii/vllm-cpu-rhel9:3.4.0"}
+MODULE = ["python", "-m", "vllm.entrypoints.openai.api_server"]
+
+
+def container(shape=TINY, **spec):
+    return vllm(rendered(shape, **spec).template)
+
+
+def arguments(shape=TINY, **spec):
+    return container(shape, **spec)["args"]
+
+
+@pytest.mark.parametrize(
+    ("runtime", "command", "model"),
+    [
+        ({}, ["vllm", "serve"], "/cache/"),
+        (RED_HAT, MODULE, "--model=/cache/"),
+        (RED_HAT | {"version": "0.29.0"}, ["vllm", "serve"], "/cache/"),
+        ({"image": "mekayelanik/vllm-cpu:0.20.1"}, ["vllm", "serve"], "/cache/"),
+        ({"command": ["/opt/vllm", "serve"]}, ["/opt/vllm", "serve"], "/cache/"),
+        ({"command": ["/start.sh"]}, ["/start.sh"], "--model=/cache/"),
+    ],
+)
+def test_the_entry_point_and_how_it_takes_the_model(runtime, command, model):
+    found = container(runtime=runtime)
+    assert found["command"] == command
+    assert found["args"][0].startswith(model)
+
+
+@pytest.mark.parametrize(("version", "flag"), [("0.17.1", "--swap-space=0"), ("0.18.0", "--shutdown-timeout=45")])
+def test_flags_follow_the_version(version, flag):
+    assert {"--swap-space=0", "--shutdown-timeout=45"} & set(arguments(runtime={"version": version})) == {flag}
+
+
+@pytest.mark.parametrize(
+    ("runtime", "preload"),
+    [
+        ({}, None),
+        (RED_HAT, "/usr/lib64/libomp.so"),
+        (RED_HAT | {"preload": "/my.so"}, "/my.so"),
+        (RED_HAT | {"preload": ""}, ""),
+    ],
+)
+def test_the_preload_is_the_users_the_profiles_or_the_images_own(runtime, preload):
+    assert variables(container(runtime=runtime)).get("LD_PRELOAD") == preload
+
+
+@pytest.mark.parametrize(
+    ("shape", "task", "version", "flags"),
+    [
+        (TINY, "generate", "0.32.0", []),
+        (ENCODER, "embed", "0.32.0", ["--runner=pooling"]),
+        (TINY, "embed", "0.32.0", ["--runner=pooling", "--convert=embed"]),
+        (TINY, "rerank", "0.32.0", ["--runner=pooling", "--convert=classify"]),
+        (ENCODER, "embed", "0.9.1", ["--task=embed"]),
+        (ENCODER, "rerank", "0.9.1", ["--task=score"]),
+    ],
+)
+def test_the_task_is_spelt_for_the_version(shape, task, version, flags):
+    found = arguments(shape, model={"task": task}, runtime={"version": version})
+    assert [each for each in found if each.startswith(("--task", "--runner", "--convert"))] == flags
+
+
+def test_the_engines_fields_reach_vllm():
+    engine = {"maxModelLen": 999, "maxNumSeqs": 7, "maxNumBatchedTokens": 512, "toolCallParser": "hermes"}
+    found = arguments(engine=engine | {"trustRemoteCode": True, "extraArgs": ["--seed", "1"]}, model={"name": "-x"})
+    assert set(found) >= {
+        *("--max-model-len=999", "--max-num-seqs=7", "--max-num-batched-tokens=512", "--served-model-name=-x"),
+        *("--tool-call-parser=hermes", "--enable-auto-tool-choice", "--trust-remote-code"),
+    }
+    assert found[-2:] == ["--seed", "1"]
+
+
+def test_compiling_replaces_eager_mode():
+    compiled = container(engine={"compile": True})
+    assert "--enforce-eager" in arguments()
+    assert "--enforce-eager" not in compiled["args"]
+    assert variables(compiled)["VLLM_USE_AOT_COMPILE"] == "0"
+
+
+def test_it_listens_on_ipv6_where_nodes_have_it():
+    assert "--host=::" in arguments(nodes=[node(address="fd00::1")])
+
+
+def test_adapters_get_the_next_rank_that_vllm_knows():
+    found = arguments(model={"adapters": [{"name": "sql", "uri": "acme/sql"}]})
+    assert found[found.index("--lora-modules") + 1].startswith("sql=/cache/")
+    assert {"--enable-lora", "--max-loras=1", "--max-lora-rank=16"} <= set(found)
+
+
+@pytest.mark.parametrize(
+    ("argument", "words"),
+    [
+        ("--max-model-len=9", "Set engine.maxModelLen instead"),
+        ("--max_model_len", "Set engine.maxModelLen instead"),
+        ("--no-enforce-eager", "Set engine.compile instead"),
+        ("--tensor-parallel", "Set engine.tensorParallelSize instead"),
+        ("-dp", "Set replicas instead"),
+        ("--port 80", "Remove it"),
+        ("--swap-space=1", "gone from vLLM 0.18.0 on, and the image has 0.32.0"),
+        ("--disable-log-requests", "gone from vLLM 0.18.0"),
+    ],
+)
+def test_an_argument_that_is_planned_or_rejected_is_refused(argument, words):
+    with pytest.raises(Problem, match=words) as refusal:
+        rendered(engine={"extraArgs": [argument]})
+    assert refusal.value.reason is Reason.InvalidSpec
+
+
+@pytest.mark.parametrize("argument", ["--chat-template-content-format=string", "--model-impl=transformers", "-q", "-1"])
+def test_an_argument_that_only_resembles_a_planned_one_passes(argument):
+    assert arguments(engine={"extraArgs": [argument]})[-1] == argument
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"pod": {"env": [{"name": "OMP_NUM_THREADS"}]}}, "Set engine.threads instead"),
+        ({"pod": {"env": [{"name": "LD_PRELOAD"}]}}, "Set runtime.preload instead"),
+        ({"pod": {"env": [{"name": "CPUINFER_KEYS"}]}, "auth": {"enabled": False}}, "Remove it"),
+        ({"engine": {"compile": True}, "runtime": {"version": "0.9.1"}}, "engine.compile: .* needs vLLM 0.9.2"),
+        ({"model": {"name": "sql", "adapters": [{"name": "sql", "uri": "acme/sql"}]}}, "Rename it"),
+    ],
+)
+def test_other_refusals(spec, words):
+    with pytest.raises(Problem, match=words):
+        rendered(**spec)

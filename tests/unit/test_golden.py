@@ -1,0 +1,63 @@
+"""The objects for each example and each profile. `UPDATE_GOLDEN=1 pytest tests/unit/test_golden.py` rewrites them."""
+
+import os
+from pathlib import Path
+
+import pytest
+import yaml
+
+from cpuinfer.api import kinds, manifests
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.core.children import Credentials, children
+from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.objects import server
+from cpuinfer.core.objects.exposure import exposure, wanted_kind
+from cpuinfer.core.revision import render
+from cpuinfer.core.runtime import PROFILES, identify
+from cpuinfer.core.settings import Settings
+from support.shapes import ONE_B, TINY, altered, decoder, inputs_for, node
+from testbed import ROOT
+
+GOLDEN = Path(__file__).parent / "golden"
+SETTINGS = Settings(helper_image="cpuinfer:golden")
+AMD64 = Cluster((node(16),))
+OPENSHIFT = Cluster((node(16),), frozenset({kinds.ROUTE, kinds.SECURITY_CONSTRAINTS}))
+
+# An example, the shape of its model, and the cluster that it is meant for.
+EXAMPLES = {
+    "minimal": (TINY, AMD64),
+    "tinyllama": (ONE_B, OPENSHIFT),
+    "smollm2-openeuler": (TINY, Cluster((node(4, "arm64"),))),
+    "mistral-self-built": ((decoder(32, 4096, 32, 8, 14336, 32768, 32768), 14_496_080_928), AMD64),
+    "llama-ampere-arm64": (
+        (decoder(28, 3072, 24, 8, 8192, 128256, 131072), 6_425_529_048),
+        Cluster((node(128, "arm64", ["ASIMD"]),)),
+    ),
+    "qwen3-community": (altered((decoder(28, 1024, 16, 8, 3072, 151936, 40960), 1_503_300_328), head_dim=128), AMD64),
+}
+
+
+def example(name):
+    return InferenceService.parse(yaml.safe_load((ROOT / "examples" / f"{name}.yaml").read_text()))
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_renders_its_golden_objects(name, monkeypatch):
+    # The guard's text is hashed into names, and has tests of its own.
+    monkeypatch.setattr(server, "_GUARD", "# guard.py")
+    service, (shape, cluster) = example(name), EXAMPLES[name]
+    revision = render(service, inputs_for(service, shape), cluster, SETTINGS)
+    objects = children(service, revision, Credentials(api_key="golden"))
+    if kind := wanted_kind(service, cluster, SETTINGS):
+        objects.append(exposure(service, kind))
+    text = manifests.dump([{"plan": revision.plan.to_json()}, *objects])
+
+    golden = GOLDEN / f"{name}.yaml"
+    if os.environ.get("UPDATE_GOLDEN"):
+        golden.write_text(text)
+    assert text == golden.read_text(), "If this change is meant, run the test again with UPDATE_GOLDEN=1."
+
+
+def test_the_examples_cover_every_profile():
+    covered = {identify(example(name).spec.runtime, SETTINGS.runtime_image).profile.name for name in EXAMPLES}
+    assert covered == {profile.name for profile in PROFILES}
