@@ -1,27 +1,64 @@
 """The `cpuinfer` command. Each command imports what is slow to load only when it runs."""
 
+import os
+import shlex
 import sys
+from typing import Annotated
 
 import typer
 
+from cpuinfer import __version__
 from cpuinfer.api.reasons import Problem
-from cpuinfer.cli.operator import operator
-from cpuinfer.cli.options import CommandError
-from cpuinfer.cli.plan import plan
-from cpuinfer.cli.render import render
+from cpuinfer.cli import bench, chat, deploy, doctor, import_, operator, options, plan, render, status, tune
 
 app = typer.Typer(
-    help="Serve language models on CPUs with vLLM, on Kubernetes and OpenShift.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
-app.callback()(lambda: None)
-for command in (plan, render, operator):
-    app.command()(command)
+for command in (deploy.deploy, status.status, chat.chat, bench.bench, tune.tune, doctor.doctor):
+    app.command(rich_help_panel="With a cluster")(command)
+app.command(rich_help_panel="With files")(plan.plan)
+app.command(rich_help_panel="With files")(render.render)
+app.command("import", rich_help_panel="With files")(import_.import_)
+app.command(rich_help_panel="For administrators")(operator.operator)
 
 
-def main() -> None:
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"cpuinfer {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_command(
+    ctx: typer.Context,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_print_version)] = False,
+) -> None:
+    """Serve language models on CPUs with vLLM, on Kubernetes and OpenShift."""
+    given = {"namespace": namespace, "context": context, "kubeconfig": kubeconfig}
+    if ctx.invoked_subcommand == "operator" and any(given.values()):
+        raise options.CommandError("The operator reads KUBECONFIG, and takes its options after the word operator.")
+    # As with kubectl, these may stand before the command or after it.
+    ctx.default_map = {ctx.invoked_subcommand or "": {name: value for name, value in given.items() if value}}
+
+
+def main(program: str | None = None) -> None:
     try:
-        app()
-    except (Problem, CommandError) as error:
+        app(prog_name=program)
+    except (Problem, options.CommandError) as error:
         sys.exit(str(error))
+
+
+def kubectl_plugin() -> None:
+    main("kubectl cpuinfer")
+
+
+def kubectl_complete() -> None:
+    """kubectl passes the words typed so far, and reads one candidate a line."""
+    words = ["cpuinfer", *sys.argv[1:]]
+    os.environ.update(_CPUINFER_COMPLETE="complete_bash", COMP_WORDS=shlex.join(words), COMP_CWORD=str(len(words) - 1))
+    main("cpuinfer")

@@ -78,6 +78,16 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def span(seconds: float) -> str:
+    """Two units at most, as in kubectl's ages."""
+    whole = max(0, int(seconds))
+    for size, unit, smaller_size, smaller in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
+        if whole >= size:
+            rest = whole % size // smaller_size
+            return f"{whole // size}{unit}{f'{rest}{smaller}' if rest else ''}"
+    return f"{whole}s"
+
+
 def plan_table(plan: Plan) -> Table:
     requests = count(plan.kv_cache_tokens // plan.max_model_len, "full-length request")
     cache = f"{plan.kv_cache_gib}Gi: {plan.kv_cache_tokens:,} tokens, or {requests} at once"

@@ -24,7 +24,7 @@ class _Loader(yaml.CSafeLoader):
 
 
 # Kubernetes has no dates: `revision: 2025-01-31` is text.
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)  # type: ignore[type-var]
 
 
 def read(filenames: list[str]) -> list[Json]:
@@ -63,3 +63,14 @@ def without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: without_nulls(each) for key, each in value.items() if each is not None}
     return [without_nulls(each) for each in value] if isinstance(value, list) else value
+
+
+def assignment(option: str, text: str) -> tuple[str, Any]:
+    """Splits an option's `FIELD=VALUE`, whose value is YAML."""
+    field, _, value = text.partition("=")
+    if not field or not value:
+        raise CommandError(f"{option} takes FIELD=VALUE.")
+    try:
+        return field, yaml.load(value, _Loader)
+    except yaml.YAMLError:
+        raise CommandError(f"{option} {field}: the value is not valid YAML. Put text in quotes.") from None

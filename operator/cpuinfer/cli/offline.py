@@ -24,6 +24,10 @@ from cpuinfer.fetch.inspect import inspect, read_listing
 
 _KIND = kinds.INFERENCE_SERVICE
 _TOP_FIELDS = {"apiVersion", "kind", "metadata", "spec", "status"}
+_METADATA_FIELDS = {
+    *("name", "generateName", "namespace", "labels", "annotations", "ownerReferences", "finalizers", "managedFields"),
+    *("uid", "generation", "resourceVersion", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
+}
 
 
 @dataclass(frozen=True)
@@ -80,8 +84,10 @@ def _parse(manifest: Json, namespace: str | None) -> InferenceService:
         raise Problem(Reason.InvalidSpec, f"{stray[0]} is not a top-level field. Check its spelling and indentation.")
     if manifest.get("apiVersion") != _KIND.api_version:
         raise Problem(Reason.InvalidSpec, f"apiVersion must be {_KIND.api_version}.")
-    if namespace and isinstance(manifest.get("metadata"), dict):
-        manifest["metadata"].setdefault("namespace", namespace)
+    if isinstance(metadata := manifest.get("metadata"), dict):
+        if stray := sorted(metadata.keys() - _METADATA_FIELDS):
+            raise Problem(Reason.InvalidSpec, f"metadata.{stray[0]} is not a field.")
+        metadata.setdefault("namespace", namespace or "default")
     return InferenceService.parse(manifest)
 
 

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from cpuinfer.api import quantity
+
 _CLUSTER = "Cluster"
 _TARGET = "The cluster to plan for"
 
@@ -13,6 +15,23 @@ Format = Literal["json", "yaml"]
 class CommandError(Exception):
     """Printed as one line on stderr."""
 
+
+def _service_names(ctx: typer.Context, incomplete: str) -> list[str]:
+    from cpuinfer.cli.cluster import service_names
+
+    given = ctx.find_root().params | {name: value for name, value in ctx.params.items() if value}
+    names = service_names(given.get("kubeconfig"), given.get("context"), given.get("namespace"))
+    return [name for name in names if name.startswith(incomplete)]
+
+
+ServiceName = Annotated[str, typer.Argument(metavar="NAME", help="The service.", autocompletion=_service_names)]
+PortForward = Annotated[
+    bool, typer.Option("--port-forward", help="Go to one pod, even if there is an outside address.")
+]
+PromptTokens = Annotated[int, typer.Option(min=1, help="The length of each prompt.")]
+OutputTokens = Annotated[int, typer.Option(min=2, help="The length of each answer.")]
+Rounds = Annotated[int, typer.Option(min=1, help="How many requests each client sends, one after another.")]
+Timeout = Annotated[str, typer.Option(metavar="DURATION", help="How long to wait for a start, such as 90s or 1h.")]
 
 Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", help="Default: the context's.", rich_help_panel=_CLUSTER)
@@ -50,3 +69,10 @@ ModelDirs = Annotated[
         help="A local copy of the model, for pvc://, s3:// and oci://. For an adapter, NAME=DIR.",
     ),
 ]
+
+
+def seconds(timeout: str) -> int:
+    try:
+        return quantity.seconds(timeout)
+    except ValueError:
+        raise CommandError(f"--timeout {timeout} is not a duration. Write 90s, 10m or 1h.") from None

@@ -1,0 +1,122 @@
+"""vLLM's HTTP interface."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import NamedTuple
+
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
+
+from cpuinfer.adapters.kubeconfig import describe
+from cpuinfer.api.base import Json
+
+# A long prompt on a few cores can be silent for minutes.
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=15, sock_read=900)
+_METRICS_TIMEOUT = aiohttp.ClientTimeout(total=10)
+
+
+class VllmError(Exception):
+    """A request failed."""
+
+
+class Refused(VllmError):
+    """The server answered, with an error."""
+
+
+class Load(NamedTuple):
+    running: int
+    waiting: int
+    cache_use: float
+
+
+class Timing(NamedTuple):
+    """Seconds since the request was sent."""
+
+    first_token: float
+    last_token: float
+    tokens: int
+
+
+class Piece(NamedTuple):
+    text: str
+    cut_short: bool
+
+
+class Vllm:
+    def __init__(self, http: aiohttp.ClientSession, url: str, model: str) -> None:
+        self._http, self._url, self.model = http, url, model
+
+    async def chat(self, messages: list[Json], sampling: Json) -> AsyncGenerator[Piece]:
+        async with aclosing(self._stream("/v1/chat/completions", {"messages": messages, **sampling})) as events:
+            async for event in events:
+                for choice in event["choices"]:
+                    yield Piece(choice["delta"].get("content") or "", choice.get("finish_reason") == "length")
+
+    async def time_completion(self, prompt: list[int], tokens: int) -> Timing:
+        request = {"prompt": prompt, "max_tokens": tokens, "ignore_eos": True, "temperature": 0}
+        arrivals, produced, sent = [], 0, time.perf_counter()
+        async for event in self._stream("/v1/completions", request | {"stream_options": {"include_usage": True}}):
+            if event["choices"]:
+                arrivals.append(time.perf_counter() - sent)
+            if event.get("usage"):
+                produced = event["usage"]["completion_tokens"]
+        if not arrivals or not produced:
+            raise Refused("vLLM sent an answer with no tokens.")
+        return Timing(arrivals[0], arrivals[-1], produced)
+
+    async def load(self) -> Load:
+        async with self._request("GET", "/metrics", None, _METRICS_TIMEOUT) as response:
+            families = text_string_to_metric_families(await response.text())
+        totals: Counter[str] = Counter()
+        for family in families:
+            totals.update({family.name.removeprefix("vllm:"): sum(sample.value for sample in family.samples)})
+        # The second is the older name, even on a CPU.
+        cache_use = totals["kv_cache_usage_perc"] or totals["gpu_cache_usage_perc"]
+        return Load(int(totals["num_requests_running"]), int(totals["num_requests_waiting"]), cache_use)
+
+    async def _stream(self, path: str, request: Json) -> AsyncGenerator[Json]:
+        finished = False
+        async with self._request("POST", path, {"model": self.model, "stream": True} | request, _TIMEOUT) as response:
+            async for line in response.content:
+                field, _, data = line.strip().partition(b": ")
+                if data == b"[DONE]":
+                    finished = True
+                elif field == b"data":
+                    if "choices" not in (event := json.loads(data)):
+                        raise Refused(f"vLLM failed while answering: {_message(data.decode())}")
+                    yield event
+        if not finished:
+            raise VllmError("The answer ended early.")
+
+    @asynccontextmanager
+    async def _request(
+        self, method: str, path: str, body: Json | None, limit: aiohttp.ClientTimeout
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            async with self._http.request(method, self._url + path, json=body, timeout=limit) as response:
+                if not response.ok:
+                    detail = _message(await response.text(errors="replace")) or response.reason
+                    raise Refused(f"The service answered {response.status}: {detail}")
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise VllmError(f"Cannot reach the service at {self._url}: {describe(error)}.") from None
+
+
+@asynccontextmanager
+async def open_vllm(url: str, model: str = "", key: str = "", *, use_proxy: bool = False) -> AsyncIterator[Vllm]:
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    # vLLM closes an idle connection after five seconds, and a request that crosses that close is lost.
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)
+    async with aiohttp.ClientSession(connector=connector, headers=headers, trust_env=use_proxy) as http:
+        yield Vllm(http, url, model)
+
+
+def _message(body: str) -> str:
+    """Empty for a router's HTML page."""
+    with suppress(ValueError, LookupError, AttributeError, TypeError):
+        answer = json.loads(body)
+        return " ".join(answer.get("error", answer)["message"].split())
+    return ""

@@ -1,0 +1,102 @@
+"""What the commands that use a cluster share: running against it, and reaching a service in it."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from typing import TypeVar
+
+from cpuinfer.adapters.forward import forward
+from cpuinfer.adapters.kubeconfig import NoCluster, UserKube, open_cluster
+from cpuinfer.adapters.kubernetes import ApiError
+from cpuinfer.adapters.vllm import Refused, Vllm, VllmError, open_vllm
+from cpuinfer.api import kinds
+from cpuinfer.api.base import Json
+from cpuinfer.api.resource import NAME_PATTERN, InferenceService
+from cpuinfer.cli.options import CommandError
+from cpuinfer.core import rollout
+from cpuinfer.core.command import PORT
+from cpuinfer.core.objects import secrets
+from cpuinfer.core.objects.meta import selector
+from cpuinfer.core.objects.workload import internal_url
+
+T = TypeVar("T")
+
+NOT_INSTALLED = "cpuinfer is not installed in this cluster. `cpuinfer doctor` tells more."
+
+
+def run(
+    kubeconfig: str | None, context: str | None, namespace: str | None, work: Callable[[UserKube], Awaitable[T]]
+) -> T:
+    async def connected() -> T:
+        async with open_cluster(kubeconfig, context, namespace) as kube:
+            return await work(kube)
+
+    try:
+        return asyncio.run(connected())
+    except ApiError as error:
+        if error.status == HTTPStatus.UNAUTHORIZED:
+            raise CommandError("The cluster does not accept your credentials. Log in again.") from None
+        opening = "No permission" if error.status == HTTPStatus.FORBIDDEN else f"The cluster answered {error.status}"
+        raise CommandError(f"{opening}: {' '.join(error.message.split())[:1000]}") from None
+    except (NoCluster, VllmError) as error:
+        raise CommandError(str(error)) from None
+
+
+def service_names(kubeconfig: str | None, context: str | None, namespace: str | None) -> list[str]:
+    """For shell completion, which has no way to show an error."""
+    try:
+        return run(kubeconfig, context, namespace, _names)
+    except CommandError:
+        return []
+
+
+async def get_service(kube: UserKube, name: str) -> InferenceService:
+    if re.fullmatch(NAME_PATTERN, name) and (found := await kube.get(kinds.INFERENCE_SERVICE, kube.namespace, name)):
+        return InferenceService.parse(found)
+    if not await kube.serves(kinds.INFERENCE_SERVICE):
+        raise CommandError(NOT_INSTALLED)
+    others = ", ".join((await _names(kube))[:10])
+    raise CommandError(f"There is no service {name} in the namespace {kube.namespace}. It has {others or 'none'}.")
+
+
+async def server_pods(kube: UserKube, service: InferenceService) -> list[Json]:
+    labels = ",".join(f"{label}={value}" for label, value in selector(service).items())
+    return await kube.list(kinds.POD, service.namespace, labelSelector=labels)
+
+
+def not_ready(service: InferenceService) -> CommandError:
+    ready = service.status.condition("Ready")
+    why = f"{ready.reason}: {ready.message}" if ready else "The operator has not seen it. Try `cpuinfer doctor`."
+    return CommandError(f"{service.name} is not ready. {why}")
+
+
+def outside_url(service: InferenceService) -> str | None:
+    return service.status.url if service.status.url != internal_url(service) else None
+
+
+@asynccontextmanager
+async def reach(kube: UserKube, service: InferenceService, port_forward: bool = False) -> AsyncIterator[Vllm]:
+    """A client with the service's key: at its outside address, else through a forwarded port."""
+    if not service.status.ready_replicas:
+        raise not_ready(service)
+    connection = await kube.get(kinds.SECRET, service.namespace, secrets.connection_name(service))
+    model, key = (secrets.read(connection, name).decode() for name in ("MODEL", secrets.API_KEY))
+
+    if not port_forward and (url := outside_url(service)):
+        try:
+            async with open_vllm(url, model, key, use_proxy=True) as vllm:
+                yield vllm
+        except VllmError as error:
+            raise (error if isinstance(error, Refused) else VllmError(f"{error} Try --port-forward.")) from None
+        return
+    pods = [pod for pod in await server_pods(kube, service) if rollout.is_active(pod) and rollout.is_ready(pod)]
+    if not pods:
+        raise CommandError(f"No pod of {service.name} is ready. See `cpuinfer status {service.name}`.")
+    async with forward(kube, pods[0]["metadata"]["name"], PORT) as url, open_vllm(url, model, key) as vllm:
+        yield vllm
+
+
+async def _names(kube: UserKube) -> list[str]:
+    return [each["metadata"]["name"] for each in await kube.list(kinds.INFERENCE_SERVICE, kube.namespace)]

@@ -1,0 +1,72 @@
+"""`cpuinfer import`"""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from cpuinfer.cli import options
+from cpuinfer.cli.options import CommandError
+
+if TYPE_CHECKING:
+    from cpuinfer.core.importing.conversion import Conversion
+
+
+def import_(
+    filenames: options.Filenames,
+    name: Annotated[str | None, typer.Option(help="The service's name. Default: the original's.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="URI", help="Replaces the original's model.")] = None,
+    env_file: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A compose file's variables. Default: the .env beside it."),
+    ] = None,
+    output: options.ManifestFormat = "yaml",
+    namespace: options.ManifestNamespace = None,
+) -> None:
+    """Turn a Deployment of vLLM, or a compose file, into a resource.
+
+    Pass a Deployment's claim, Service and Route or Ingress too. What is dropped is listed on stderr.
+    """
+    from cpuinfer.cli import display
+    from cpuinfer.core.importing.conversion import CannotImport, redact
+
+    try:
+        conversions, remarks = _convert(filenames, model, env_file)
+    except CannotImport as error:
+        raise CommandError(redact(str(error))) from None
+    several = len(conversions) > 1
+    if several and (name or model):
+        raise CommandError(f"--name and --model are for one server, and there are {len(conversions)}.")
+
+    manifests, account = [], []
+    for each in conversions:
+        manifests.append(each.manifest(name or each.name, each.namespace or namespace))
+        if "auth" not in each.spec:
+            each.note(f"Clients will need the API key from the Secret {name or each.name}-connection.")
+        account += [f"{each.name}: {remark}" if several else remark for remark in each.remarks]
+    display.show(display.bullets([*account, *remarks]), stderr=True)
+    display.show_manifests(manifests, output)
+
+
+def _convert(filenames: list[str], model: str | None, env_file: Path | None) -> tuple[list["Conversion"], list[str]]:
+    from cpuinfer.cli import documents
+    from cpuinfer.core.importing import compose, deployment
+    from cpuinfer.core.importing.interpolation import Variables
+
+    objects = documents.read(filenames)
+    if not any("services" in each and "kind" not in each for each in objects):
+        return deployment.convert(documents.without_nulls(objects), model)
+    if len(objects) > 1:
+        raise CommandError("A compose file is imported alone. To merge several, pipe in `docker compose config`.")
+    variables = _read_variables(env_file or Path(filenames[0]).parent / ".env") | dict(os.environ)
+    return compose.convert(objects[0], Variables(variables), model)
+
+
+def _read_variables(path: Path) -> dict[str, str | None]:
+    from dotenv import dotenv_values
+
+    try:
+        return dotenv_values(path, encoding="utf-8-sig")
+    except (OSError, UnicodeError):
+        raise CommandError(f"Cannot read {path} as UTF-8 text.") from None

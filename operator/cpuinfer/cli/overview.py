@@ -1,0 +1,160 @@
+"""Gathers what `status` shows. A part that cannot be read is named, and costs no other part."""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cpuinfer.adapters.forward import forward
+from cpuinfer.adapters.kubeconfig import UserKube, describe
+from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS, ApiError
+from cpuinfer.adapters.vllm import VllmError, open_vllm
+from cpuinfer.api import kinds
+from cpuinfer.api.base import Json, Model
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.status import Status
+from cpuinfer.cli.cluster import get_service, server_pods
+from cpuinfer.cli.display import printable
+from cpuinfer.core import rollout
+from cpuinfer.core.command import PORT
+from cpuinfer.core.crashes import quote
+from cpuinfer.core.diagnosis import containers
+from cpuinfer.core.objects.cache import own_claim_name
+
+_EVENTS_SHOWN = _LINES_SHOWN = 5
+_LINES_READ = 2000
+_PREFIX = re.compile(r"^(\(\w+ pid=\d+\) ?)*([A-Z]+ \d\d-\d\d [\d:.]+ (\[[^\]]+\] ?)*)?")
+_FAULT = re.compile(r"^([\w.]+(Error|Exception): |cpuinfer: |\S+( serve)?: error: |\{\"reason\":)")
+_MILESTONE = re.compile(r"Loading weights took|KV cache size|init engine .* took|Avg prompt throughput")
+
+
+class PodView(Model):
+    name: str
+    state: str
+    restarts: int
+    created: str
+    node: str | None
+    running: int | None = None
+    queued: int | None = None
+    cache_use: float | None = None
+
+
+class EventView(Model):
+    time: str
+    type: str
+    reason: str
+    message: str
+
+
+class Overview(Model):
+    name: str
+    namespace: str
+    model: str
+    status: Status
+    pods: list[PodView]
+    events: list[EventView]
+    log: list[str]
+    unknown: list[str]
+
+
+async def gather(kube: UserKube, name: str) -> tuple[InferenceService, Overview]:
+    service = await get_service(kube, name)
+    pods: list[Json] = []
+    events, log, unknown = [], [], list[str]()
+    with _noting(unknown, "Pods"):
+        pods = await server_pods(kube, service)
+    views = await asyncio.gather(*(_view(kube, pod, unknown) for pod in pods))
+    with _noting(unknown, "Events"):
+        events = await _events(kube, service, pods)
+    with _noting(unknown, "Log"):
+        log = await _log(kube, pods)
+    return service, Overview(
+        name=name,
+        namespace=service.namespace,
+        model=service.spec.model.uri,
+        status=service.status,
+        pods=views,
+        events=events,
+        log=log,
+        unknown=unknown,
+    )
+
+
+def lines_that_matter(log: str) -> list[str]:
+    """The errors if there are any, else the latest line about each milestone."""
+    lines = [_PREFIX.sub("", line).strip() for line in printable(log).splitlines()]
+    faults = dict.fromkeys(line for line in lines if _FAULT.match(line))
+    milestones = {found[0]: line for line in lines if (found := _MILESTONE.search(line))}
+    return [quote(line) for line in list(faults or milestones.values())[:_LINES_SHOWN]]
+
+
+@contextmanager
+def _noting(unknown: list[str], part: str) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        unknown.append(f"{part}: {error.message}")
+    except VllmError as error:
+        unknown.append(f"{part}: {error}")
+    except TRANSIENT_ERRORS as error:
+        unknown.append(f"{part}: {describe(error)}")
+
+
+async def _view(kube: UserKube, pod: Json, unknown: list[str]) -> PodView:
+    metadata = pod["metadata"]
+    view = PodView(
+        name=metadata["name"],
+        state=_state(pod),
+        restarts=sum(each.status.get("restartCount", 0) for each in containers([pod])),
+        created=metadata["creationTimestamp"],
+        node=pod["spec"].get("nodeName"),
+    )
+    if view.state == "Ready":
+        with _noting(unknown, "Queue and cache use"):
+            async with forward(kube, view.name, PORT) as url, open_vllm(url) as vllm:
+                load = await vllm.load()
+            return view.model_copy(
+                update={"running": load.running, "queued": load.waiting, "cache_use": load.cache_use}
+            )
+    return view
+
+
+def _state(pod: Json) -> str:
+    if "deletionTimestamp" in pod["metadata"]:
+        return "Terminating"
+    if rollout.is_ready(pod):
+        return "Ready"
+    reasons = [waiting.get("reason") for each in containers([pod]) if (waiting := each.state("waiting"))]
+    phase = pod.get("status", {}).get("phase", "Pending")
+    return str(next(filter(None, reasons), "Starting" if phase == "Running" else phase))
+
+
+async def _events(kube: UserKube, service: InferenceService, pods: list[Json]) -> list[EventView]:
+    """The service's own, and the warnings about what is not working now."""
+    unready = [pod["metadata"]["name"] for pod in pods if not rollout.is_ready(pod)]
+    troubled = [*unready, own_claim_name(service)] if unready else []
+    selectors = [
+        f"involvedObject.uid={service.metadata.uid}",
+        *(f"involvedObject.name={name},type=Warning" for name in troubled),
+    ]
+    events = [
+        EventView(
+            time=event.get("lastTimestamp") or event["metadata"]["creationTimestamp"],
+            type=event.get("type", "Normal"),
+            reason=event.get("reason", ""),
+            message=quote(event.get("message", "")),
+        )
+        for selector in selectors
+        for event in await kube.list(kinds.EVENT, service.namespace, fieldSelector=selector)
+    ]
+    return sorted(events, key=lambda event: event.time)[-_EVENTS_SHOWN:]
+
+
+async def _log(kube: UserKube, pods: list[Json]) -> list[str]:
+    """Of a container that has failed and not recovered, else of a running vLLM."""
+    failed = [each for each in containers(pods) if each.failure and not rollout.is_ready(each.pod)]
+    running = [each for each in containers(pods) if each.state("running") is not None]
+    if not (container := next(iter(failed or running), None)):
+        return []
+    previous = bool(failed) and container.state("terminated") is None
+    return lines_that_matter(await kube.log(kube.namespace, *container.key, _LINES_READ, previous))

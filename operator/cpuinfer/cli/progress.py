@@ -1,0 +1,75 @@
+"""Follows a service until it is ready, or cannot become so."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import aiohttp
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from cpuinfer.adapters.kubeconfig import UserKube
+from cpuinfer.api.reasons import Outlook, Reason
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.status import Condition
+from cpuinfer.cli import display
+from cpuinfer.cli.cluster import get_service
+from cpuinfer.cli.options import CommandError
+
+_POLL_SECONDS = 0.5
+_UNSEEN = Condition(
+    type="Ready",
+    status="Unknown",
+    reason="Pending",
+    message="Waiting for the operator. If this lasts, try `cpuinfer doctor`.",
+)
+_TROUBLES = {reason.name for reason in Reason if reason.outlook in (Outlook.WAITING, Outlook.STALLED)}
+
+
+class NotStarted(CommandError):
+    """The service stalled, or time ran out."""
+
+
+async def follow(kube: UserKube, name: str, seconds: int, *, keep_steps: bool = True) -> InferenceService:
+    """A terminal gets a spinner and a line for each finished step; a pipe gets a line for each change."""
+    screen = display.console(stderr=True)
+    spinner, shown, since = Spinner("dots", style="cyan"), _UNSEEN, time.monotonic()
+    deadline, service = since + seconds, await get_service(kube, name)
+    with Live(console=screen, transient=True) as live:
+        while True:
+            ready, now = _current_state(service), time.monotonic()
+            if ready.reason != shown.reason:
+                if screen.is_terminal and keep_steps and shown is not _UNSEEN:
+                    mark = Text("!", "yellow") if shown.reason in _TROUBLES else Text("✓", "green")
+                    screen.print(Text.assemble(mark, f" {shown.reason:<14}", (display.span(now - since), "dim")))
+                since = now
+            if ready.status == "True":
+                return service
+            # A crash is retried for ten minutes before it counts as stalled, and nobody wants to watch that.
+            if ready.reason == Reason.Crashed.name or (ready is not _UNSEEN and service.status.condition("Stalled")):
+                raise NotStarted(f"{ready.reason}: {ready.message}")
+            if now > deadline:
+                raise NotStarted(f"{name} is not ready after {display.span(seconds)}. {ready.reason}: {ready.message}")
+            if screen.is_terminal:
+                live.update(_step(spinner, ready, now - since))
+            elif keep_steps and ready.message != shown.message:
+                display.show(f"{ready.reason}: {ready.message}", stderr=True)
+            shown = ready
+            await asyncio.sleep(_POLL_SECONDS)
+            # A start takes minutes, and one lost request says nothing about it.
+            with suppress(aiohttp.ClientError, TimeoutError):
+                service = await get_service(kube, name)
+
+
+def _current_state(service: InferenceService) -> Condition:
+    ready = service.status.condition("Ready")
+    return ready if ready and service.status.observed_generation == service.metadata.generation else _UNSEEN
+
+
+def _step(spinner: Spinner, ready: Condition, seconds: float) -> Table:
+    row = Table.grid(padding=(0, 1))
+    row.add_column(width=1)
+    row.add_row(spinner, f"{ready.reason:<13}", Text(display.span(seconds), "dim"), display.printable(ready.message))
+    return row

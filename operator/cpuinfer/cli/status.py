@@ -1,0 +1,86 @@
+"""`cpuinfer status`"""
+
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from cpuinfer.cli import options
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from cpuinfer.api.status import Condition
+    from cpuinfer.cli.overview import Overview, PodView
+
+
+def status(
+    name: options.ServiceName,
+    output: options.Output = None,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Show a service's conditions, plan, pods, load, events and log on one screen.
+
+    It exits with 1 unless the service is ready.
+    """
+    from cpuinfer.cli import cluster, display
+    from cpuinfer.cli.overview import gather
+
+    service, overview = cluster.run(kubeconfig, context, namespace, lambda kube: gather(kube, name))
+    if output:
+        display.show_data(overview.to_json(), output)
+    else:
+        display.show(*_screen(overview))
+    ready = service.status.condition("Ready")
+    if not ready or ready.status != "True":
+        raise cluster.not_ready(service)
+
+
+def _screen(overview: "Overview") -> list["RenderableType"]:
+    from rich.text import Text
+
+    from cpuinfer.cli.display import bullets, plan_table, section, table
+
+    state = overview.status
+    parts: list[RenderableType] = [Text.assemble((overview.name, "bold"), f"  {overview.model}")]
+    if state.url:
+        parts.append(f"{state.url}/v1")
+    if state.conditions:
+        # Reconciling and Stalled only repeat Ready's reason.
+        said = [each for each in state.conditions if each.type not in ("Reconciling", "Stalled")]
+        parts += section("Conditions", table(_condition(each, bool(state.condition("Stalled"))) for each in said))
+    if state.plan:
+        parts += [*section("Plan", plan_table(state.plan)), *section("Notes", bullets(state.plan.notes))]
+    if overview.pods:
+        headers = "NAME", "STATE", "RESTARTS", "AGE", "NODE", "RUNNING", "QUEUED", "KV CACHE"
+        parts += section("Pods", table(map(_pod, overview.pods), *headers))
+    if overview.events:
+        rows = [
+            (_age(each.time), Text(each.reason, "yellow" if each.type == "Warning" else ""), each.message)
+            for each in overview.events
+        ]
+        parts += section("Events", table(rows))
+    if overview.log:
+        parts += section("Log", table([line] for line in overview.log))
+    if overview.unknown:
+        parts += section("Could not be read", bullets(overview.unknown))
+    return parts
+
+
+def _condition(condition: "Condition", stalled: bool) -> list["RenderableType"]:
+    from rich.text import Text
+
+    trouble = ("✗", "red") if stalled and condition.type == "Ready" else ("!", "yellow")
+    mark = ("✓", "green") if condition.status == "True" else trouble
+    return [Text.assemble(mark, f" {condition.type}"), condition.reason, condition.message]
+
+
+def _pod(pod: "PodView") -> list[str]:
+    load = ["-"] * 3 if pod.cache_use is None else [str(pod.running), str(pod.queued), f"{pod.cache_use:.0%}"]
+    return [pod.name, pod.state, str(pod.restarts), _age(pod.created), pod.node or "-", *load]
+
+
+def _age(time: str) -> str:
+    from cpuinfer.cli.display import span
+
+    return span((datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds())

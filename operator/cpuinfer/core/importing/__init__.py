@@ -1,0 +1,1 @@
+"""Turns a hand-written deployment of vLLM into a resource."""

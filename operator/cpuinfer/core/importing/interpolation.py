@@ -1,0 +1,45 @@
+"""Compose's `${VARIABLE:-default}`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from cpuinfer.core.importing.conversion import HIDDEN, CannotImport, is_secret_name
+
+# A default may hold further references, to the depth of these braces.
+_NESTED = r"(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*"
+_NAME = r"[A-Za-z_]\w*"
+_REFERENCE = re.compile(
+    rf"\$(?:\$|(?P<bare>{_NAME})|\{{(?P<name>{_NAME})(?:(?P<colon>:?)(?P<sign>[-+?])(?P<word>{_NESTED}))?\}})"
+)
+
+
+class Variables:
+    def __init__(self, values: Mapping[str, str | None]) -> None:
+        self._values = values
+        self.unset: set[str] = set()
+        """Those that were needed, and became empty text."""
+
+    def interpolate(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self.interpolate(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self.interpolate(each) for each in value]
+        return _REFERENCE.sub(self._replacement, value) if isinstance(value, str) else value
+
+    def get(self, name: str) -> str | None:
+        """A credential is not even looked up, so it cannot surface under another name."""
+        return HIDDEN if is_secret_name(name) else self._values.get(name)
+
+    def _replacement(self, reference: re.Match[str]) -> str:
+        if not (name := reference["bare"] or reference["name"]):
+            return "$"
+        value, sign = self.get(name), reference["sign"]
+        present = bool(value) if reference["colon"] else value is not None
+        if sign == ("+" if present else "-"):
+            return str(self.interpolate(reference["word"]))
+        if sign == "?" and not present:
+            raise CannotImport(f"The file requires the variable {name}. Set it, here or in .env.")
+        if value is None and not sign:
+            self.unset.add(name)
+        return value or ""

@@ -1,0 +1,124 @@
+"""Every command against the real cluster. One vLLM, which `deploy` starts, serves them all."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+import yaml
+
+from cpuinfer.api import kinds
+from support.api import CIS, eventually
+from support.operator import PROGRAM
+from support.serving import SMALL, START_SECONDS
+from testbed.stack import DEMO_MODEL
+
+NAME = "smol"
+TINY_LOAD = "--prompt-tokens=8", "--output-tokens=4", "--rounds=1"
+
+
+@pytest.fixture(scope="module")
+def cpuinfer(cluster, module_space):
+    def run(*arguments, input="", code=0):
+        command = [*PROGRAM, "-n", module_space.name, *arguments]
+        env = os.environ | {"HF_ENDPOINT": cluster.hub_url}
+        result = subprocess.run(command, input=input, env=env, capture_output=True, text=True)
+        assert result.returncode == code, result.stderr
+        assert "Traceback" not in result.stderr
+        assert "\x1b" not in result.stdout + result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def deployed(cpuinfer, cluster):
+    fields = f"--set=runtime={json.dumps(cluster.runtime)}", f"--set=resources={json.dumps(SMALL)}"
+    return cpuinfer("deploy", DEMO_MODEL, f"--name={NAME}", f"--timeout={START_SECONDS}s", *fields)
+
+
+def test_deploy_reports_progress_and_prints_the_url(deployed, module_space):
+    assert deployed.stdout == f"{module_space.status(NAME)['url']}/v1\n"
+    assert "Loading: " in deployed.stderr
+
+
+def test_deploy_stops_at_the_reason_for_a_stall(cpuinfer, module_space):
+    assert "ModelNotFound: " in cpuinfer("deploy", "acme/absent", code=1).stderr
+    assert cpuinfer("chat", "absent", "Hello", code=1).stderr.startswith("absent is not ready. ModelNotFound: ")
+    module_space.delete(CIS, "absent")
+
+
+def test_plan_and_render_agree_with_the_operator(cpuinfer, deployed, module_space):
+    live = json.dumps(module_space.get(CIS, NAME))
+    assert json.loads(cpuinfer("plan", "-f", "-", "-o", "json", input=live).stdout) == module_space.status(NAME)["plan"]
+    rendered = {each["kind"]: each for each in yaml.safe_load_all(cpuinfer("render", "-f", "-", input=live).stdout)}
+    ours, theirs = (
+        each["spec"]["template"]["spec"]["containers"][0]
+        for each in (rendered["Deployment"], module_space.get(kinds.DEPLOYMENT, NAME))
+    )
+    assert (ours["args"], ours["resources"]) == (theirs["args"], theirs["resources"])
+
+
+def test_status_shows_the_pod_its_load_and_its_log(cpuinfer, deployed, module_space):
+    report = json.loads(cpuinfer("status", NAME, "-o", "json").stdout)
+    (pod,) = report["pods"]
+    assert (pod["state"], pod["queued"], report["unknown"]) == ("Ready", 0, [])
+    assert any("KV cache size" in line for line in report["log"])
+    assert "Serving" in [event["reason"] for event in report["events"]]
+    screen = cpuinfer("status", NAME).stdout
+    assert pod["name"] in screen
+    assert module_space.secret(f"{NAME}-connection")["OPENAI_API_KEY"] not in screen
+
+
+def test_chat_takes_an_argument_or_a_pipe(cpuinfer, deployed):
+    question, flags = "What is the capital of France?", ("--temperature=0", "--max-tokens=12")
+    answer = cpuinfer("chat", NAME, question, *flags).stdout
+    assert "Paris" in answer
+    assert cpuinfer("chat", NAME, *flags, input=question).stdout == answer
+    assert "answered 400" in cpuinfer("chat", NAME, input="word " * 20_000, code=1).stderr
+
+
+def test_bench_counts_the_tokens_that_it_asked_for(cpuinfer, deployed):
+    results = json.loads(cpuinfer("bench", NAME, "-c1,2", *TINY_LOAD, "-o", "json").stdout)["results"]
+    assert [(each["concurrency"], each["outputTokens"]) for each in results] == [(1, 4), (2, 8)]
+    assert all(each["tokensPerSecond"] > 0 and each["firstTokenMs"]["median"] > 0 for each in results)
+
+
+def test_doctor_as_a_kubectl_plugin(cluster):
+    report = json.loads(cluster.kubectl("cpuinfer", "doctor", "-o", "json").stdout)
+    assert {"Resource", "Operator", "Storage"} <= {
+        each["subject"] for each in report["checks"] if each["result"] == "ok"
+    }
+    assert all(node["freeCpus"] < node["cpus"] for node in report["nodes"])
+
+
+def test_the_cluster_accepts_an_import(cpuinfer, cluster):
+    compose = f"services: {{llm: {{image: vllm/vllm-openai-cpu, command: {DEMO_MODEL} --seed 1, mem_limit: 5g}}}}"
+    resource = cpuinfer("import", "-f", "-", input=compose).stdout
+    assert "llm created" in cluster.kubectl("create", "--dry-run=server", "-f", "-", input=resource).stdout
+
+
+def test_an_interrupted_tune_leaves_nothing(deployed, module_space):
+    def copies():
+        return [each for each in module_space.list(kinds.DEPLOYMENT) if each["metadata"]["name"] != NAME]
+
+    with subprocess.Popen([*PROGRAM, "tune", NAME, "-n", module_space.name]) as tuning:
+        try:
+            eventually(copies, timeout=120)
+        finally:
+            tuning.send_signal(signal.SIGINT)
+    assert tuning.returncode == 130
+    eventually(lambda: not copies() and len(module_space.list(kinds.CLAIM)) == 1, timeout=180)
+
+
+@pytest.mark.slow
+def test_tune_measures_a_copy_and_leaves_the_service_alone(cpuinfer, deployed, module_space):
+    # Two workers cannot share nine heads, so the first change is refused without a start.
+    result = cpuinfer("tune", NAME, "--try=tensorParallelSize=2", "--try=maxNumSeqs=1", "-c2", *TINY_LOAD)
+    assert yaml.safe_load(result.stdout) in ({}, {"spec": {"engine": {"maxNumSeqs": 1}}})
+    assert result.stderr.count("tokens/s") == 2
+    assert "InvalidSpec" in result.stderr
+    assert [(each["metadata"]["name"], each["metadata"]["generation"]) for each in module_space.list(CIS)] == [
+        (NAME, 1)
+    ]

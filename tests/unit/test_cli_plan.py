@@ -1,0 +1,186 @@
+"""`plan`, `render` and `deploy --dry-run`, which need no cluster, and the files that they read."""
+
+import base64
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from cpuinfer.api.reasons import Problem
+from cpuinfer.cli import app
+from cpuinfer.cli.options import CommandError
+from support import shapes
+from testbed.hub import StandInHub
+
+SERVICE = """\
+apiVersion: cpuinference.dev/v1alpha1
+kind: CpuInferenceService
+metadata:
+  name: tiny
+spec:
+  model:
+    uri: acme/tiny
+    name: "modèle [bold]"
+  engine:
+    maxModelLen: 4096
+"""
+AS_DATA = yaml.safe_load(SERVICE)
+OTHER_KIND = "apiVersion: v1\nkind: Namespace\nmetadata: {name: models}\n"
+
+
+@pytest.fixture(scope="module")
+def hub():
+    with StandInHub() as hub:
+        hub.publish("acme/tiny", shapes.hub_files(shapes.TINY))
+        hub.publish("acme/private", shapes.hub_files(shapes.TINY), token="letmein")
+        yield hub
+
+
+@pytest.fixture
+def run(hub):
+    def run(*arguments, input=None, token=None):
+        env = {"HF_ENDPOINT": hub.url, "HF_TOKEN": token}
+        result = CliRunner().invoke(app, arguments, input=input, env=env, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    return run
+
+
+def plan(run, text, *flags, **options):
+    return json.loads(run("plan", "-f", "-", "-o", "json", *flags, input=text, **options))
+
+
+def with_model(**fields):
+    return yaml.safe_dump(AS_DATA | {"spec": {"model": {"uri": "acme/tiny"} | fields}})
+
+
+def program(name, *arguments, input=""):
+    command = [Path(sys.executable).with_name(name), *arguments]
+    return subprocess.run(command, input=input, capture_output=True, text=True)
+
+
+def test_json_is_the_operators_plan(run, hub):
+    expected = shapes.rendered(name="tiny", engine={"maxModelLen": 4096}).plan.to_json()
+    assert plan(run, SERVICE) == expected | {"revision": hub.find("acme/tiny").branches["main"]}
+
+
+def test_the_summary_breaks_memory_down_and_counts_requests(run):
+    summary = run("plan", "-f", "-", input=SERVICE)
+    assert "46,592 tokens, or 11 full-length requests" in summary
+    assert ["weights", "0.25Gi"] in [line.split()[:2] for line in summary.splitlines()]
+    assert "\x1b" not in summary
+
+
+def test_several_services_give_an_array(run):
+    plans = plan(run, f"{SERVICE}---\n{SERVICE.replace('4096', '512')}")
+    assert [each["maxModelLen"] for each in plans] == [4096, 512]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(SERVICE.replace("\n", "\r\n").encode("utf-8-sig"), id="bom-crlf"),
+        pytest.param(SERVICE.encode("utf-16"), id="utf-16"),
+        pytest.param(SERVICE.replace("4096", '"4096"\t# a\ttab'), id="quoted-number-and-tabs"),
+        pytest.param(f"---\n{OTHER_KIND}---\n{SERVICE}---\n# the end\n", id="other-documents"),
+        pytest.param(SERVICE + "  pod:\n", id="empty-field"),
+        pytest.param(json.dumps(AS_DATA, indent="\t"), id="json"),
+        pytest.param(json.dumps({"apiVersion": "v1", "kind": "List", "items": [AS_DATA]}), id="list"),
+    ],
+)
+def test_a_file_saved_another_way_renders_the_same(run, content):
+    assert run("render", "-f", "-", input=content) == run("render", "-f", "-", input=SERVICE)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (SERVICE.replace("maxModelLen", "maxModelLength"), "maxModelLength is not a field. Did you mean maxModelLen"),
+        (SERVICE + "replicas: 2\n", "replicas is not a top-level field"),
+        (SERVICE.replace("  name: tiny", "  name: tiny\n  namspace: a"), "metadata.namspace is not a field"),
+        (SERVICE + "    maxModelLen: 512\n", "line 11: .* maxModelLen is given twice"),
+        (SERVICE.replace("    uri", "\turi"), "line 7: not valid YAML"),
+        (SERVICE.replace("v1alpha1", "v1"), "apiVersion must be cpuinference.dev/v1alpha1"),
+        (SERVICE.encode("cp1252"), "Save it as UTF-8"),
+        (OTHER_KIND, "found Namespace"),
+        ("", "found nothing"),
+        ("hello", "plain text"),
+        (SERVICE + "  resources: {limits: {memory: 1Gi}}\n", "InsufficientMemory: .*resources.limits.memory is 1Gi"),
+        (with_model(uri="acme/absent"), "ModelNotFound"),
+        (with_model(uri="s3://bucket/model"), "--model-dir"),
+        (with_model(chatTemplate={"configMapKeyRef": {"name": "a", "key": "b"}}), "No ConfigMap a with the key b"),
+    ],
+    ids=lambda value: value[:30] if isinstance(value, str) and "\n" not in value else "",
+)
+def test_a_refusal_names_its_cause(run, content, message):
+    with pytest.raises(CommandError, match=message):
+        plan(run, content)
+
+
+def test_the_token_comes_from_the_environment(run):
+    assert plan(run, with_model(uri="acme/private"), token="letmein")["maxModelLen"] == 8192
+
+
+def test_options_describe_the_cluster(run):
+    assert "redhat" in plan(run, SERVICE, "--openshift")["image"]
+    assert plan(run, SERVICE, "--node-cpus=2")["cpu"] == "1"
+    assert plan(run, SERVICE, "--node-arch=arm64")["dtype"] == "float32"
+    assert plan(run, SERVICE, "--node-arch=arm64", "--node-feature=bf16")["dtype"] == "bfloat16"
+
+
+def test_a_folder_stands_in_for_a_claim(run, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(shapes.TINY[0]))
+    (tmp_path / "tokenizer.json").write_text("{}")
+    (tmp_path / "model.safetensors").write_bytes((2).to_bytes(8, "little") + b"{}")
+    assert plan(run, with_model(uri="pvc://models/tiny"), f"--model-dir={tmp_path}")["kvCacheTokens"] == 46592
+
+
+def test_render_prints_every_child_and_no_key(run):
+    config_map = "kind: ConfigMap\nmetadata: {name: chat}\ndata: {jinja: '{{ mine }}'}\n"
+    content = f"{with_model(chatTemplate={'configMapKeyRef': {'name': 'chat', 'key': 'jinja'}})}---\n{config_map}"
+    output = run("-n", "models", "render", "-f", "-", "--openshift", input=content)
+    objects = {each["kind"]: each for each in yaml.safe_load_all(output)}
+    assert objects.keys() == {"Secret", "ConfigMap", "PersistentVolumeClaim", "Service", "Deployment", "Route"}
+    assert {each["metadata"]["namespace"] for each in objects.values()} == {"models"}
+    assert base64.b64decode(objects["Secret"]["data"]["OPENAI_API_KEY"]) == b""
+    assert "{{ mine }}" in objects["ConfigMap"]["data"].values()
+
+
+def test_a_dry_run_prints_only_what_was_asked_for(run):
+    flags = "--memory=6Gi", "--replicas=0", "--set", "engine.compile=true", "--set", "spec.model.revision=2025-01-31"
+    assert yaml.safe_load(run("deploy", "acme/Tiny_1.1B", "--dry-run", *flags)) == AS_DATA | {
+        "metadata": {"name": "tiny-1-1b"},
+        "spec": {
+            "model": {"uri": "acme/Tiny_1.1B", "revision": "2025-01-31"},
+            "engine": {"compile": True},
+            "resources": {"limits": {"memory": "6Gi"}},
+            "replicas": 0,
+        },
+    }
+
+
+def test_deploy_names_a_misspelt_field(run):
+    with pytest.raises(Problem, match="Did you mean threads"):
+        run("deploy", "acme/tiny", "--dry-run", "--set=engine.treads=2")
+
+
+def test_the_plugin_refuses_in_one_line_on_stderr():
+    result = program("kubectl-cpuinfer", "plan", "-f", "absent.yaml")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr == "Cannot read absent.yaml: No such file or directory.\n"
+
+
+def test_kubectl_can_complete_commands():
+    assert program("kubectl_complete-cpuinfer", "d").stdout.split() == ["deploy", "doctor"]
+
+
+def test_help_loads_no_client_library():
+    script = "import sys, cpuinfer.cli; print(*sys.modules)"
+    loaded = set(program("python", "-c", script).stdout.split())
+    assert "typer" in loaded
+    assert not loaded & {"kubernetes", "aiohttp", "kopf", "huggingface_hub", "matplotlib"}
