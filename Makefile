@@ -6,7 +6,7 @@ BIN     := .venv/bin
 VENV    := .venv/.installed
 TESTBED := PYTHONPATH=hack $(BIN)/python -m testbed
 
-.PHONY: help demo demo-down test test-full test-unit test-fetch test-api lint generate image
+.PHONY: help demo demo-down test test-full test-unit test-fetch test-api test-older-vllm lint generate image
 .NOTPARALLEL:
 
 help:
@@ -32,6 +32,9 @@ test-fetch: $(VENV) ## Only the tests of model downloads
 
 test-api: $(VENV) ## Only the tests against a real API server
 	$(BIN)/pytest tests/api
+
+test-older-vllm: $(VENV) ## Start vLLM 0.18 with the planned command, on Linux and amd64
+	PYTHONPATH=hack $(BIN)/python hack/older_vllm.py
 
 lint: $(VENV) ## Style, types and the direction of imports
 	$(BIN)/ruff check
