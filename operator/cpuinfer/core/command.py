@@ -119,9 +119,9 @@ def environment(blueprint: Blueprint) -> dict[str, str]:
         "VLLM_ENABLE_V1_MULTIPROCESSING": 0 if compute.single_process else None,
         "LD_PRELOAD": profile_preload if spec.runtime.preload is None else spec.runtime.preload,
         "VLLM_USE_AOT_COMPILE": 0 if compiled and runtime.has(Gate.AOT_COMPILATION) else None,
-        # Also without compilation: vLLM keeps there what it learns of the model's class in a slow subprocess.
+        # Also in eager mode: vLLM keeps what it learns of the model's class, and 0.18 still compiles its sampler.
         "VLLM_CACHE_ROOT": f"{KERNELS}/vllm",
-        "TORCHINDUCTOR_CACHE_DIR": f"{KERNELS}/inductor" if compiled else None,
+        "TORCHINDUCTOR_CACHE_DIR": f"{KERNELS}/inductor",
         "HF_HUB_OFFLINE": 1,
         "HF_HOME": "/tmp/huggingface",
         "VLLM_NO_USAGE_STATS": 1,

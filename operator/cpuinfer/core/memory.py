@@ -19,7 +19,8 @@ USUAL_USERS = 4
 USUAL_BATCH_TOKENS = 2048
 USUAL_BATCH_REQUESTS = 64
 
-_PROCESSES = 1750 * MIB
+# The API server and the engine, before any model. docs/sizing.md has the measurements.
+_PROCESSES = 1400 * MIB
 _WORKER_PROCESS = 400 * MIB
 _COMPILER = 200 * MIB
 _LEAST_HEADROOM = 512 * MIB

@@ -24,6 +24,7 @@ _SIGNS_OF_DISCOVERY = (
     "feature.node.kubernetes.io/cpu-model.vendor_id",
     *(FEATURE_PREFIX + feature for feature in ("AESNI", "AVX", "AVX2", "ASIMD")),
 )
+_FASTER = (("AMXBF16", 50), ("AVX512F", 30))
 _ARCH_IN_TAG = {"amd64": "amd64|x86_64", "arm64": "arm64|aarch64"}
 
 # The parts of `pod` that the operator reads or adds to. The schema passes them through unchecked.
@@ -71,9 +72,9 @@ def check_pod(pod: PodSpec) -> None:
 
 
 def _check_form(value: Any, form: Any, path: str) -> None:
-    kind = form if isinstance(form, type) else type(form)
+    kind: Any = form if isinstance(form, type) else type(form)
     if not isinstance(value, kind):
-        wanted = {dict: "an object", list: "a list", str: "a string"}[kind]
+        wanted = {"dict": "an object", "list": "a list", "str": "a string"}[kind.__name__]
         raise Problem(Reason.InvalidSpec, f"{path} must be {wanted}, as on a pod.")
     if isinstance(form, list):
         for index, item in enumerate(value):
@@ -105,7 +106,11 @@ def _dtype(given: Dtype | None, runtime: Runtime, arch: str, nodes: list[Node]) 
         return "float32", f"float32: {Gate.ARM_BFLOAT16.explain(runtime.version)}."
     if arch == "arm64" and not any(node.labels.get(FEATURE_PREFIX + "BF16") == "true" for node in nodes):
         return "float32", "float32: no arm64 node is labelled as having BF16. If yours have it, set engine.dtype."
-    return "bfloat16", "bfloat16: half the memory of float32, faster, and stable where float16 is not."
+    note = "bfloat16: half the memory of float32, and stable where float16 is not."
+    # Not a reason to choose float32: today's nodes must not double a plan's memory, or have it refused.
+    if arch == "amd64" and not any(_matches(_has("AVX512F"), node) for node in nodes):
+        note += " On a CPU without AVX-512, engine.dtype float32 reads prompts several times faster."
+    return "bfloat16", note
 
 
 def _image_features(runtime: Runtime, arch: str, dtype: Dtype) -> tuple[str, ...]:
@@ -142,8 +147,8 @@ def _node_affinity(pod: PodSpec, terms: list[Json], arch: str) -> Json:
         ]
         affinity[REQUIRED] = {"nodeSelectorTerms": combined}
     if arch == "amd64":
-        amx = {"weight": 50, "preference": {"matchExpressions": [_has("AMXBF16")]}}
-        affinity[PREFERRED] = [*affinity.get(PREFERRED, []), amx]
+        faster = [{"weight": weight, "preference": {"matchExpressions": [_has(name)]}} for name, weight in _FASTER]
+        affinity[PREFERRED] = [*affinity.get(PREFERRED, []), *faster]
     return affinity
 
 

@@ -15,9 +15,10 @@ from cpuinfer.core.settings import Settings
 from cpuinfer.core.shape import Shape, read_shape
 from cpuinfer.core.storage import Weights
 
-# Both are far below what any node does, so that slow is never taken for dead.
+# All are below what a slow node does, so that slow is never taken for dead. Floating-point rates are for one core.
 _SLOWEST_DISK = 20 * quantity.MIB
-_SLOWEST_CORE_FLOPS = 10e9
+_SLOWEST_LINEAR_FLOPS = 4e9  # bfloat16 on AVX2 has no optimized kernel.
+_SLOWEST_ATTENTION_FLOPS = 25e9
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,9 @@ class Blueprint:
         """The longest that a working engine can go without showing progress."""
         parameters = self.shape.checkpoint_bytes * (2 if self.shape.quantization else 1 / self.shape.stored_width)
         attention = 4 * self.shape.layers * self.shape.hidden * self.memory.context
-        flops = (2 * parameters + attention) * self.memory.batch.tokens
-        return max(60, math.ceil(flops / (float(self.compute.request) * _SLOWEST_CORE_FLOPS)))
+        token_seconds = 2 * parameters / _SLOWEST_LINEAR_FLOPS + attention / _SLOWEST_ATTENTION_FLOPS
+        cores = min(float(self.compute.request), self.compute.threads * self.compute.workers)
+        return max(60, math.ceil(token_seconds * self.memory.batch.tokens / cores))
 
     def summary(self, *more_notes: str) -> Plan:
         resources = self.resources

@@ -7,15 +7,15 @@ plan:
   kvCacheTokens: 32768
   threads: 31
   cpu: "32"
-  memory: 22147Mi
-  memoryLimit: 28275Mi
+  memory: 21797Mi
+  memoryLimit: 27925Mi
   notes:
   - vLLM 0.17.1 with the custom profile.
   - Planned for arm64.
   - 'float32: no arm64 node is labelled as having BF16. If yours have it, set engine.dtype.'
   - Context of 16384 tokens, as engine.maxModelLen says.
   - 7Gi of KV cache holds 32768 tokens, or 2 of the longest requests.
-  - 'Memory: 21.6Gi (12 weights, 7 KV cache, 2.7 runtime).'
+  - 'Memory: 21.3Gi (12 weights, 7 KV cache, 2.3 runtime).'
   - CPU request 32, as resources says.
   - 31 threads, unpinned, following the request less a core on which the engine spins.
   - The model is cached on the claim llama-cache.
@@ -114,7 +114,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/llama-cache: mounted
       annotations:
-        cpuinference.dev/template: 8b22e08997
+        cpuinference.dev/template: 442c817711
     spec:
       containers:
       - name: vllm
@@ -140,10 +140,10 @@ spec:
         resources:
           requests:
             cpu: "32"
-            memory: 22147Mi
+            memory: 21797Mi
           limits:
             cpu: "32"
-            memory: 28275Mi
+            memory: 27925Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -182,6 +182,8 @@ spec:
           value: "31"
         - name: VLLM_CACHE_ROOT
           value: /tmp/kernels/vllm
+        - name: TORCHINDUCTOR_CACHE_DIR
+          value: /tmp/kernels/inductor
         - name: HF_HUB_OFFLINE
           value: "1"
         - name: HF_HOME
@@ -199,7 +201,7 @@ spec:
         - name: CPUINFER_TASK
           value: generate
         - name: CPUINFER_STEP_SECONDS
-          value: "78"
+          value: "122"
         - name: CPUINFER_KEYS
           value: /var/run/cpuinfer/api-keys
         volumeMounts:

@@ -7,15 +7,16 @@ plan:
   kvCacheTokens: 46592
   threads: 2
   cpu: "2"
-  memory: 3121Mi
-  memoryLimit: 3633Mi
+  memory: 2771Mi
+  memoryLimit: 3283Mi
   notes:
   - vLLM 0.32.0 with the upstream profile.
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
-  - 'bfloat16: half the memory of float32, faster, and stable where float16 is not.'
+  - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without AVX-512, engine.dtype float32
+    reads prompts several times faster.'
   - Context of 8192 tokens, the model's own.
   - 1Gi of KV cache holds 46592 tokens, or 5 of the longest requests.
-  - 'Memory: 3.3Gi (0.25 weights, 1 KV cache, 1.8 runtime, 0.25 file cache at start-up).'
+  - 'Memory: 3Gi (0.25 weights, 1 KV cache, 1.5 runtime, 0.25 file cache at start-up).'
   - CPU request 2, for 0.25Gi of weights.
   - 2 threads, unpinned, following the request.
   - The model is cached on the claim smollm2-cache.
@@ -114,7 +115,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/smollm2-cache: mounted
       annotations:
-        cpuinference.dev/template: c18fa02d2b
+        cpuinference.dev/template: a11b836672
     spec:
       containers:
       - name: vllm
@@ -140,10 +141,10 @@ spec:
         resources:
           requests:
             cpu: "2"
-            memory: 3121Mi
+            memory: 2771Mi
           limits:
             cpu: "2"
-            memory: 3633Mi
+            memory: 3283Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -184,6 +185,8 @@ spec:
           value: "0"
         - name: VLLM_CACHE_ROOT
           value: /tmp/kernels/vllm
+        - name: TORCHINDUCTOR_CACHE_DIR
+          value: /tmp/kernels/inductor
         - name: HF_HUB_OFFLINE
           value: "1"
         - name: HF_HOME
@@ -201,7 +204,7 @@ spec:
         - name: CPUINFER_TASK
           value: generate
         - name: CPUINFER_STEP_SECONDS
-          value: "86"
+          value: "93"
         - name: CPUINFER_KEYS
           value: /var/run/cpuinfer/api-keys
         volumeMounts:
@@ -305,6 +308,13 @@ spec:
             preference:
               matchExpressions:
               - key: feature.node.kubernetes.io/cpu-cpuid.AMXBF16
+                operator: In
+                values:
+                - 'true'
+          - weight: 30
+            preference:
+              matchExpressions:
+              - key: feature.node.kubernetes.io/cpu-cpuid.AVX512F
                 operator: In
                 values:
                 - 'true'

@@ -7,16 +7,17 @@ plan:
   kvCacheTokens: 32768
   threads: 8
   cpu: "8"
-  memory: 21511Mi
-  memoryLimit: 35336Mi
+  memory: 21161Mi
+  memoryLimit: 34986Mi
   notes:
   - vLLM 0.8.5 with the upstream profile.
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
-  - 'bfloat16: half the memory of float32, faster, and stable where float16 is not.'
+  - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without AVX-512, engine.dtype float32
+    reads prompts several times faster.'
   - Context of 8192 tokens, shortened from 32768, as a prompt is read in one step and takes memory to match. Set engine.maxModelLen
     for more.
   - 4Gi of KV cache holds 32768 tokens, or 4 of the longest requests.
-  - 'Memory: 21Gi (13.5 weights, 4 KV cache, 3.5 runtime).'
+  - 'Memory: 20.7Gi (13.5 weights, 4 KV cache, 3.2 runtime).'
   - CPU request 8, at most half of the largest eligible node.
   - 8 threads, unpinned, following the request.
   - The model is cached on the claim mistral-cache.
@@ -115,7 +116,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/mistral-cache: mounted
       annotations:
-        cpuinference.dev/template: 239db18a54
+        cpuinference.dev/template: 4fec43f824
     spec:
       containers:
       - name: vllm
@@ -143,10 +144,10 @@ spec:
         resources:
           requests:
             cpu: "8"
-            memory: 21511Mi
+            memory: 21161Mi
           limits:
             cpu: "8"
-            memory: 35336Mi
+            memory: 34986Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -185,6 +186,8 @@ spec:
           value: "8"
         - name: VLLM_CACHE_ROOT
           value: /tmp/kernels/vllm
+        - name: TORCHINDUCTOR_CACHE_DIR
+          value: /tmp/kernels/inductor
         - name: HF_HUB_OFFLINE
           value: "1"
         - name: HF_HOME
@@ -202,7 +205,7 @@ spec:
         - name: CPUINFER_TASK
           value: generate
         - name: CPUINFER_STEP_SECONDS
-          value: "1925"
+          value: "3887"
         - name: CPUINFER_KEYS
           value: /var/run/cpuinfer/api-keys
         volumeMounts:
@@ -312,6 +315,13 @@ spec:
             preference:
               matchExpressions:
               - key: feature.node.kubernetes.io/cpu-cpuid.AMXBF16
+                operator: In
+                values:
+                - 'true'
+          - weight: 30
+            preference:
+              matchExpressions:
+              - key: feature.node.kubernetes.io/cpu-cpuid.AVX512F
                 operator: In
                 values:
                 - 'true'

@@ -7,17 +7,18 @@ plan:
   kvCacheTokens: 37376
   threads: 3
   cpu: "4"
-  memory: 7909Mi
-  memoryLimit: 9342Mi
+  memory: 7559Mi
+  memoryLimit: 8992Mi
   notes:
   - vLLM 0.20.1 with the community profile.
   - 'This image keeps Python under /root, so it runs as root and cannot run restricted: its namespace needs the baseline Pod
     Security Standard, or anyuid on OpenShift. Another runtime.image avoids that.'
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
-  - 'bfloat16: half the memory of float32, faster, and stable where float16 is not.'
+  - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without AVX-512, engine.dtype float32
+    reads prompts several times faster.'
   - Context of 9344 tokens, shortened from 40960 to leave room for several users. Set engine.maxModelLen for more.
   - 4Gi of KV cache holds 37376 tokens, or 4 of the longest requests.
-  - 'Memory: 7.7Gi (1.4 weights, 4 KV cache, 2.3 runtime).'
+  - 'Memory: 7.4Gi (1.4 weights, 4 KV cache, 2 runtime).'
   - CPU request 4, for 1.4Gi of weights.
   - 3 threads, unpinned, following the request less a core on which the engine spins.
   - The model is cached on the claim qwen3-cache.
@@ -116,7 +117,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/qwen3-cache: mounted
       annotations:
-        cpuinference.dev/template: 5844f1b557
+        cpuinference.dev/template: 4bbf2fad68
     spec:
       containers:
       - name: vllm
@@ -142,10 +143,10 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 7909Mi
+            memory: 7559Mi
           limits:
             cpu: "4"
-            memory: 9342Mi
+            memory: 8992Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -186,6 +187,8 @@ spec:
           value: /usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4:/vllm/venv/lib/libiomp5.so
         - name: VLLM_CACHE_ROOT
           value: /tmp/kernels/vllm
+        - name: TORCHINDUCTOR_CACHE_DIR
+          value: /tmp/kernels/inductor
         - name: HF_HUB_OFFLINE
           value: "1"
         - name: HF_HOME
@@ -203,7 +206,7 @@ spec:
         - name: CPUINFER_TASK
           value: generate
         - name: CPUINFER_STEP_SECONDS
-          value: "132"
+          value: "286"
         - name: CPUINFER_KEYS
           value: /var/run/cpuinfer/api-keys
         volumeMounts:
@@ -307,6 +310,13 @@ spec:
             preference:
               matchExpressions:
               - key: feature.node.kubernetes.io/cpu-cpuid.AMXBF16
+                operator: In
+                values:
+                - 'true'
+          - weight: 30
+            preference:
+              matchExpressions:
+              - key: feature.node.kubernetes.io/cpu-cpuid.AVX512F
                 operator: In
                 values:
                 - 'true'

@@ -3,19 +3,19 @@ plan:
   image: docker.io/openeuler/vllm-cpu:0.9.1-oe2403lts
   dtype: float32
   maxModelLen: 8192
-  kvCacheGiB: 1
-  kvCacheTokens: 23296
+  kvCacheGiB: 2
+  kvCacheTokens: 46592
   threads: 4
   cpu: "4"
-  memory: 4072Mi
+  memory: 4746Mi
   memoryLimit: 5G
   notes:
   - vLLM 0.9.1 with the openeuler profile.
   - Planned for arm64.
   - 'float32: bfloat16 on arm64 needs vLLM 0.16.0 or later, and the image has 0.9.1.'
   - Context of 8192 tokens, the model's own.
-  - 1Gi of KV cache holds 23296 tokens, or 2 of the longest requests.
-  - 'Memory: 4Gi (0.5 weights, 1 KV cache, 2.5 runtime).'
+  - 2Gi of KV cache holds 46592 tokens, or 5 of the longest requests.
+  - 'Memory: 4.6Gi (0.5 weights, 2 KV cache, 2.1 runtime).'
   - CPU request 4, as resources says.
   - 4 threads, unpinned, following the request.
   - The model is cached on the claim smollm2-openeuler-cache.
@@ -114,7 +114,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/smollm2-openeuler-cache: mounted
       annotations:
-        cpuinference.dev/template: 46a4c269dd
+        cpuinference.dev/template: b44834c336
     spec:
       containers:
       - name: vllm
@@ -141,7 +141,7 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 4072Mi
+            memory: 4746Mi
           limits:
             cpu: "4"
             memory: 5G
@@ -176,13 +176,15 @@ spec:
         imagePullPolicy: IfNotPresent
         env:
         - name: VLLM_CPU_KVCACHE_SPACE
-          value: "1"
+          value: "2"
         - name: VLLM_CPU_OMP_THREADS_BIND
           value: all
         - name: OMP_NUM_THREADS
           value: "4"
         - name: VLLM_CACHE_ROOT
           value: /tmp/kernels/vllm
+        - name: TORCHINDUCTOR_CACHE_DIR
+          value: /tmp/kernels/inductor
         - name: HF_HUB_OFFLINE
           value: "1"
         - name: HF_HOME
@@ -200,7 +202,7 @@ spec:
         - name: CPUINFER_TASK
           value: generate
         - name: CPUINFER_STEP_SECONDS
-          value: "172"
+          value: "185"
         - name: CPUINFER_KEYS
           value: /var/run/cpuinfer/api-keys
         volumeMounts:

@@ -7,15 +7,16 @@ plan:
   kvCacheTokens: 47616
   threads: 3
   cpu: "4"
-  memory: 5456Mi
-  memoryLimit: 7554Mi
+  memory: 5106Mi
+  memoryLimit: 7204Mi
   notes:
   - vLLM 0.18.0 with the redhat profile.
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
-  - 'bfloat16: half the memory of float32, faster, and stable where float16 is not.'
+  - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without AVX-512, engine.dtype float32
+    reads prompts several times faster.'
   - Context of 2048 tokens, the model's own.
   - 1Gi of KV cache holds 47616 tokens, or 23 of the longest requests.
-  - 'Memory: 5.3Gi (2 weights, 1 KV cache, 2.3 runtime).'
+  - 'Memory: 5Gi (2 weights, 1 KV cache, 1.9 runtime).'
   - CPU request 4, for 2Gi of weights.
   - 3 threads, unpinned, following the request less a core on which the engine spins.
   - The model is cached on the claim tinyllama-cache.
@@ -114,7 +115,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/tinyllama-cache: mounted
       annotations:
-        cpuinference.dev/template: 324430d4d9
+        cpuinference.dev/template: 1cd9bedea4
     spec:
       containers:
       - name: vllm
@@ -141,10 +142,10 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 5456Mi
+            memory: 5106Mi
           limits:
             cpu: "4"
-            memory: 7554Mi
+            memory: 7204Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -185,6 +186,8 @@ spec:
           value: /usr/lib64/libomp.so
         - name: VLLM_CACHE_ROOT
           value: /tmp/kernels/vllm
+        - name: TORCHINDUCTOR_CACHE_DIR
+          value: /tmp/kernels/inductor
         - name: HF_HUB_OFFLINE
           value: "1"
         - name: HF_HOME
@@ -202,7 +205,7 @@ spec:
         - name: CPUINFER_TASK
           value: generate
         - name: CPUINFER_STEP_SECONDS
-          value: "132"
+          value: "386"
         - name: CPUINFER_KEYS
           value: /var/run/cpuinfer/api-keys
         volumeMounts:
@@ -312,6 +315,13 @@ spec:
             preference:
               matchExpressions:
               - key: feature.node.kubernetes.io/cpu-cpuid.AMXBF16
+                operator: In
+                values:
+                - 'true'
+          - weight: 30
+            preference:
+              matchExpressions:
+              - key: feature.node.kubernetes.io/cpu-cpuid.AVX512F
                 operator: In
                 values:
                 - 'true'
