@@ -24,7 +24,7 @@ metadata:
 spec:
   model:
     uri: acme/tiny
-    name: "modèle [bold]"
+    name: "modèle [bold] 🙂"
   engine:
     maxModelLen: 4096
 """
@@ -104,10 +104,13 @@ def test_a_file_saved_another_way_renders_the_same(run, content):
         (SERVICE + "replicas: 2\n", "replicas is not a top-level field"),
         (SERVICE.replace("  name: tiny", "  name: tiny\n  namspace: a"), "metadata.namspace is not a field"),
         (SERVICE + "    maxModelLen: 512\n", "line 11: .* maxModelLen is given twice"),
-        (SERVICE.replace("    uri", "\turi"), "line 7: not valid YAML"),
+        (SERVICE.replace("    uri", "\turi"), "line 7: .*indented with a tab"),
+        (SERVICE.replace("uri: ", "uri:\xa0"), "no-break space"),
+        (f"```yaml\n{SERVICE}```", "Markdown fence"),
         (SERVICE.replace("v1alpha1", "v1"), "apiVersion must be cpuinference.dev/v1alpha1"),
-        (SERVICE.encode("cp1252"), "Save it as UTF-8"),
+        (SERVICE.encode("cp1252", "replace"), "Save it as UTF-8"),
         (OTHER_KIND, "found Namespace"),
+        ('{"kind": "a", "kind": "b"}', "line 1: .* kind is given twice"),
         ("", "found nothing"),
         ("hello", "plain text"),
         (SERVICE + "  resources: {limits: {memory: 1Gi}}\n", "InsufficientMemory: .*resources.limits.memory is 1Gi"),

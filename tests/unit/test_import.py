@@ -215,7 +215,7 @@ def test_no_credential_is_printed(content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("kind: Service", "Found no Deployment"),
+        ("kind: deployment", "Found no Deployment .* 'deployment'"),
         ("kind: Deployment\nmetadata: {name: a}\nspec: {template: {spec: {containers: 3}}}", "spec.containers"),
         (pod({"args": ["--port=1"]}), "names no model"),
         (pod({"args": ["--model=<model_name>"]}), "<model_name> is a placeholder"),

@@ -1,7 +1,10 @@
 """Reads the YAML and JSON files that users pass."""
 
+import json
+import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +13,15 @@ import yaml
 from cpuinfer.api.base import Json
 from cpuinfer.cli.options import CommandError
 
+_PASTING_FAULTS = {
+    rb"(?m)^ *\t\s*[\w-]": "it is indented with a tab. Use spaces",
+    rb"(?m)(^ *|:)\xc2\xa0": "there is a no-break space on or just above it. Use ordinary spaces",
+    rb"(?m)^```": "remove the Markdown fence",
+}
+
 
 class _Loader(yaml.CSafeLoader):
-    """libyaml accepts JSON that is indented with tabs, and its errors quote no line, which could hold a token."""
+    """libyaml accepts a tab before a comment, and its errors quote no line, which could hold a token."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -36,14 +45,34 @@ def _read(filename: str) -> list[Json]:
     name = "stdin" if filename == "-" else filename
     try:
         content = sys.stdin.buffer.read() if filename == "-" else Path(filename).read_bytes()
-        return list(_objects(list(yaml.load_all(content, _Loader)), name))
+        return list(_objects(_parse(content), name))
     except OSError as error:
         raise CommandError(f"Cannot read {name}: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise CommandError(f"{name}{line}: not valid YAML or JSON: {error.problem}.") from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = _likely_cause(content, line) or error.problem
+        raise CommandError(f"{name}, line {line}: not valid YAML or JSON: {cause}.") from None
     except yaml.reader.ReaderError as error:
         raise CommandError(f"{name}, byte {error.position}: {error.reason}. Save it as UTF-8 text.") from None
+
+
+def _parse(content: bytes) -> list[Any]:
+    # YAML reads nearly all JSON, but not an emoji that is escaped as a surrogate pair.
+    with suppress(ValueError):
+        return [json.loads(content, object_pairs_hook=_without_repeats)]
+    return list(yaml.load_all(content, _Loader))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError("left to the YAML parser, which names the line")
+    return dict(pairs)
+
+
+def _likely_cause(content: bytes, line: int) -> str | None:
+    """What copying from a web page leaves behind. The parser often stumbles one line later."""
+    nearby = b"\n".join(content.splitlines()[max(0, line - 2) : line])
+    return next((cause for pattern, cause in _PASTING_FAULTS.items() if re.search(pattern, nearby)), None)
 
 
 def _objects(documents: list[Any], name: str) -> Iterator[Json]:

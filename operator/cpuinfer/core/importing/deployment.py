@@ -94,7 +94,8 @@ def convert(objects: list[Json], model: str | None) -> tuple[list[Conversion], l
             neighbours.use(manifest)
             conversions.append(_convert(deployment, container, neighbours, model))
     if not conversions:
-        raise CannotImport("Found no Deployment and no compose service that runs vLLM.")
+        found = ", ".join(dict.fromkeys(repr(each.get("kind")) for each in objects)) or "none"
+        raise CannotImport(f"Found no Deployment and no compose service that runs vLLM. Kinds in the files: {found}.")
     return conversions, neighbours.leftovers()
 
 
