@@ -1,0 +1,210 @@
+"""Plans against real pods: each starts on a cold page cache and has its KV cache filled. `pytest -s` prints figures."""
+
+import json
+import math
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import pytest
+
+from cpuinfer.api import quantity
+from cpuinfer.api.quantity import MIB
+from cpuinfer.core.memory import BLOCK, USUAL_BATCH_TOKENS
+from support.api import eventually
+from support.serving import START_SECONDS, Served, restricted_space
+from testbed.stack import DEMO_MODEL
+
+pytestmark = pytest.mark.slow
+
+ONE_THREAD = {"requests": {"cpu": "300m"}, "limits": {"cpu": "1"}}
+TEMPLATE = "The capital of {{ messages[-1].content }} is"
+CHAT = "135m-bfloat16"
+# Each running request holds a block, however short it is. So a batch with a request for every block but vLLM's own
+# fills the cache with a hundredth of the arithmetic that long prompts would take.
+CASES = {
+    CHAT: {
+        "model": {"uri": DEMO_MODEL, "chatTemplate": {"inline": TEMPLATE}},
+        "engine": {"maxNumSeqs": 363, "toolCallParser": "hermes"},
+    },
+    "360m": {"model": {"uri": "HuggingFaceTB/SmolLM2-360M-Instruct"}, "engine": {"maxNumSeqs": 408}},
+    "gpt2": {"model": {"uri": "openai-community/gpt2"}, "engine": {"maxNumSeqs": 226}},
+    "135m-float32": {"model": {"uri": DEMO_MODEL}, "engine": {"maxNumSeqs": 181, "dtype": "float32"}},
+}
+
+# Drops the weights from the page cache, and prints how many of their pages the kernel still holds.
+EVICT = """
+import ctypes, glob, mmap, os, sys
+for path in glob.glob(sys.argv[1] + "/*.safetensors"):
+    file = os.open(path, os.O_RDONLY)
+    os.fsync(file)
+    os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
+    view = mmap.mmap(file, 0, access=mmap.ACCESS_COPY)
+    pages = ctypes.create_string_buffer(-(-len(view) // mmap.PAGESIZE))
+    start = ctypes.byref(ctypes.c_char.from_buffer(view))
+    assert ctypes.CDLL(None).mincore(start, ctypes.c_size_t(len(view)), pages) == 0
+    print(sum(page & 1 for page in pages.raw))
+"""
+# Prints the container's usage and its inactive file cache, on either version of cgroups, until told to stop.
+SAMPLE = r"""
+cd /sys/fs/cgroup/memory 2>/dev/null && usage=memory.usage_in_bytes || { cd /sys/fs/cgroup; usage=memory.current; }
+until [ -e /tmp/sampled ]; do echo $(cat $usage) $(sed -n 's/^inactive_file //p' memory.stat); sleep 0.5; done
+"""
+
+
+@dataclass
+class Run:
+    plan: dict
+    logged_tokens: int
+    cached_pages: list[int]
+    fullest: float
+    restarts: int
+    checkpoint: int
+    working_set: int
+    peak: int
+    chats: dict
+
+
+def start_cold(served):
+    """Evicts the weights after the download, while vLLM is still importing its modules."""
+
+    def running():
+        return [pod for pod in served.pods() if "running" in _container(pod).get("state", {})]
+
+    (pod,) = eventually(running, START_SECONDS)
+    pages = served.run("python3", "-c", EVICT, pod["spec"]["containers"][0]["args"][0])
+    assert "Starting to load model" not in served.log(), "the eviction came too late"
+    return [int(count) for count in pages.split()]
+
+
+def _container(pod):
+    return pod["status"].get("containerStatuses", [{}])[0]
+
+
+@contextmanager
+def sampled_memory(served):
+    samples = []
+    with ThreadPoolExecutor() as pool:
+        output = pool.submit(served.run, "sh", "-c", SAMPLE)
+        try:
+            yield samples
+        finally:
+            served.run("touch", "/tmp/sampled")
+    samples += [tuple(map(int, line.split())) for line in output.result().splitlines()]
+
+
+def metric(http, name):
+    return float(re.search(rf"^vllm:{name}\S* (\S+)", http.get("/metrics").text, re.MULTILINE)[1])
+
+
+def fill(served, http, engine):
+    """Returns the use of the KV cache after a step in which all the requests ran."""
+    requests = engine["maxNumSeqs"]
+    # A step of the full size takes minutes in bfloat16 on a CPU without AVX-512, so only float32 gets one.
+    length = math.ceil(USUAL_BATCH_TOKENS / requests) if engine.get("dtype") == "float32" else 1
+    prompts = [[1000 + index] * length for index in range(requests)]
+    request = {"model": served.model, "prompt": prompts, "max_tokens": BLOCK - length, "ignore_eos": True}
+    # top_p sorts the logits, which is the sampler's greatest use of memory.
+    with http.stream("POST", "/v1/completions", json=request | {"top_p": 0.9, "stream": True}) as response:
+        response.raise_for_status()
+        eventually(lambda: metric(http, "num_requests_running") == requests, START_SECONDS)
+        return metric(http, "kv_cache_usage_perc")
+
+
+def chat(served, http):
+    unit = {"type": "object", "properties": {"unit": {"enum": ["celsius"]}}, "required": ["unit"]}
+    function = {"name": "weather", "parameters": unit | {"additionalProperties": False}}
+    tools = {"tools": [{"type": "function", "function": function}], "max_tokens": 60}
+    # So small a model never calls a tool unprompted, so it is made to write a call for the parser to find.
+    written = '<tool_call>{"name": "weather", "arguments": {"unit": "celsius"}}</tool_call>'
+    requests = {
+        "template": {"max_tokens": 3},
+        "named": tools | {"tool_choice": {"type": "function", "function": {"name": "weather"}}},
+        "auto": tools | {"tool_choice": "auto", "structured_outputs": {"choice": [written]}},
+    }
+    common = {"model": served.model, "messages": [{"role": "user", "content": "France"}], "temperature": 0}
+    return {name: http.post("/v1/chat/completions", json=common | each).json() for name, each in requests.items()}
+
+
+def measure(cluster, api, case):
+    with restricted_space(api) as space:
+        served = Served(cluster, space, "sized", resources=ONE_THREAD, **CASES[case])
+        cached_pages = start_cold(served)
+        with sampled_memory(served) as samples, served.wait().http() as http:
+            fullest = fill(served, http, CASES[case]["engine"])
+        with served.http() as http:
+            chats = chat(served, http) if case == CHAT else {}
+        run = Run(
+            plan=served.plan,
+            logged_tokens=int(re.search(r"KV cache size: ([\d,]+) tokens", served.log())[1].replace(",", "")),
+            cached_pages=cached_pages,
+            fullest=fullest,
+            restarts=_container(served.pods()[0])["restartCount"],
+            checkpoint=sum(file.stat().st_size for file in served.cache.glob("models/*/*.safetensors")),
+            # The kubelet's definition, by which it evicts.
+            working_set=max(usage - inactive for usage, inactive in samples),
+            peak=max(usage for usage, _ in samples),
+            chats=chats,
+        )
+        print(
+            f"\n{case}: {run.logged_tokens} tokens, {fullest:.0%} full; request {run.plan['memory']}, working set "
+            f"{run.working_set // MIB}Mi; limit {run.plan['memoryLimit']}, peak {run.peak // MIB}Mi",
+            flush=True,
+        )
+    return run
+
+
+@pytest.fixture(scope="module")
+def runs(request, cluster, http):
+    """The selected cases, two at a time."""
+    selected = {item.callspec.params["case"] for item in request.session.items if item.module is request.module}
+    with ThreadPoolExecutor(2) as pool:
+        yield {case: pool.submit(measure, cluster, http, case) for case in CASES if case in selected}
+
+
+@pytest.fixture
+def run(runs, case):
+    return runs[case].result()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_planned_tokens_are_those_that_vllm_logs(run):
+    assert run.plan["kvCacheTokens"] == run.logged_tokens
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_starts_cold_and_survives_a_full_cache_inside_its_limit(run):
+    assert run.cached_pages == [0]
+    assert run.fullest == 1
+    assert run.restarts == 0
+    # Some kernels drop idle pages early. Had the weight files stayed cached throughout, they would have fitted too.
+    assert 0 < run.checkpoint <= quantity.parse(run.plan["memoryLimit"]) - run.working_set
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_request_is_within_a_fifth_of_the_working_set(run):
+    assert int(quantity.parse(run.plan["memory"])) == pytest.approx(run.working_set, rel=0.2)
+
+
+@pytest.mark.parametrize("case", [CHAT])
+def test_the_chat_template_replaces_the_models(run):
+    answer = run.chats["template"]
+    assert answer["usage"]["prompt_tokens"] == len(["The", "capital", "of", "France", "is"])
+    assert "Paris" in answer["choices"][0]["message"]["content"]
+
+
+def tool_call(answer):
+    (call,) = answer["choices"][0]["message"]["tool_calls"]
+    return call["function"]["name"], json.loads(call["function"]["arguments"])
+
+
+@pytest.mark.parametrize("case", [CHAT])
+def test_a_named_tool_is_called(run):
+    name, _ = tool_call(run.chats["named"])
+    assert name == "weather"
+
+
+@pytest.mark.parametrize("case", [CHAT])
+def test_the_parser_finds_a_call_in_the_answer(run):
+    assert tool_call(run.chats["auto"]) == ("weather", {"unit": "celsius"})
