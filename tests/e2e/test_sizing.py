@@ -30,7 +30,7 @@ CASES = {
     },
     "360m": {"model": {"uri": "HuggingFaceTB/SmolLM2-360M-Instruct"}, "engine": {"maxNumSeqs": 408}},
     "gpt2": {"model": {"uri": "openai-community/gpt2"}, "engine": {"maxNumSeqs": 226}},
-    "135m-float32": {"model": {"uri": DEMO_MODEL}, "engine": {"maxNumSeqs": 181, "dtype": "float32"}},
+    "135m-float32": {"model": {"uri": DEMO_MODEL}, "engine": {"maxNumSeqs": 363, "dtype": "float32"}},
 }
 
 # Drops the weights from the page cache, and prints how many of their pages the kernel still holds.

@@ -58,16 +58,16 @@ def test_each_gets_the_expected_context_and_cache(models):
 def test_each_requests_its_weights_and_cache_and_little_more(models):
     for name, (shape, _, kv_gib, _) in models.items():
         rest = quantity.parse(rendered(shape).plan.memory) - shape[1] - kv_gib * GIB
-        assert GIB < rest < 4 * GIB, name
+        assert GIB < rest < 4 * GIB + shape[1] // 10, name
 
 
 @pytest.mark.parametrize("version", ["0.8.5", "0.18.0", "0.32.0"])
-def test_in_eight_gibibytes_the_small_ones_fit_and_the_rest_are_told_why_not(models, version):
-    spec = {"resources": {"limits": {"memory": "8Gi"}}, "runtime": {"version": version}}
+def test_in_nine_gibibytes_the_small_ones_fit_and_the_rest_are_told_why_not(models, version):
+    spec = {"resources": {"limits": {"memory": "9Gi"}}, "runtime": {"version": version}}
     for name, (shape, *_) in models.items():
         if shape[1] < 3 * GIB:
-            assert rendered(shape, **spec).plan.memory_limit == "8Gi", name
+            assert rendered(shape, **spec).plan.memory_limit == "9Gi", name
             continue
-        with pytest.raises(Problem, match=r"needs .* weights.* resources\.limits\.memory is 8Gi") as refusal:
+        with pytest.raises(Problem, match=r"needs .* weights.* resources\.limits\.memory is 9Gi") as refusal:
             rendered(shape, **spec)
         assert refusal.value.reason is Reason.InsufficientMemory, name

@@ -51,8 +51,8 @@ def test_a_given_context_sizes_the_memory_with_one_block_to_spare():
 
 
 def test_a_limit_alone_shortens_the_context_and_says_so():
-    found = plan(EIGHT_B, "19Gi", runtime=version("0.18.0"))
-    assert (found.kv_cache_gib, found.max_model_len, found.memory_limit) == (1, 8064, "19Gi")
+    found = plan(EIGHT_B, "21Gi", runtime=version("0.18.0"))
+    assert (found.kv_cache_gib, found.max_model_len, found.memory_limit) == (1, 8064, "21Gi")
     assert "Context of 8064 tokens, shortened from 131072 to fit resources.limits.memory." in found.notes
 
 

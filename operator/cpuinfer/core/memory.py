@@ -20,7 +20,7 @@ USUAL_BATCH_TOKENS = 2048
 USUAL_BATCH_REQUESTS = 64
 
 # The API server and the engine, before any model. docs/sizing.md has the measurements.
-_PROCESSES = 1400 * MIB
+_PROCESSES = 1300 * MIB
 _WORKER_PROCESS = 400 * MIB
 _COMPILER = 200 * MIB
 _LEAST_HEADROOM = 512 * MIB
@@ -183,8 +183,10 @@ def _runtime_bytes(shape: Shape, width: int, batch: Batch, compute: Compute, com
     # One layer's activations at a time, and a few float32 copies of each request's logits while sampling.
     activations = batch.tokens * (4 * shape.intermediate + 8 * shape.hidden * compute.workers) * width
     logits = batch.requests * shape.vocabulary * 4 * 4 if shape.task == "generate" else 0
+    # oneDNN repacks every matrix, and for the embeddings and the head vLLM keeps the original too.
+    repacked = 2 * shape.vocabulary * shape.hidden * width
     worker_processes = 0 if compute.single_process else compute.workers
-    return _PROCESSES + activations + logits + worker_processes * _WORKER_PROCESS + compiled * _COMPILER
+    return _PROCESSES + activations + logits + repacked + worker_processes * _WORKER_PROCESS + compiled * _COMPILER
 
 
 def _kv_cache(shape: Shape, width: int, workers: int) -> _KvCache:

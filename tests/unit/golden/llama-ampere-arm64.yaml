@@ -7,15 +7,15 @@ plan:
   kvCacheTokens: 32768
   threads: 31
   cpu: "32"
-  memory: 21797Mi
-  memoryLimit: 27925Mi
+  memory: 24703Mi
+  memoryLimit: 30831Mi
   notes:
   - vLLM 0.17.1 with the custom profile.
   - Planned for arm64.
   - 'float32: no arm64 node is labelled as having BF16. If yours have it, set engine.dtype.'
   - Context of 16384 tokens, as engine.maxModelLen says.
   - 7Gi of KV cache holds 32768 tokens, or 2 of the longest requests.
-  - 'Memory: 21.3Gi (12 weights, 7 KV cache, 2.3 runtime).'
+  - 'Memory: 24.1Gi (12 weights, 7 KV cache, 5.2 runtime).'
   - CPU request 32, as resources says.
   - 31 threads, unpinned, following the request less a core on which the engine spins.
   - The model is cached on the claim llama-cache.
@@ -114,7 +114,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/llama-cache: mounted
       annotations:
-        cpuinference.dev/template: 442c817711
+        cpuinference.dev/template: eddef362f2
     spec:
       containers:
       - name: vllm
@@ -140,10 +140,10 @@ spec:
         resources:
           requests:
             cpu: "32"
-            memory: 21797Mi
+            memory: 24703Mi
           limits:
             cpu: "32"
-            memory: 27925Mi
+            memory: 30831Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -169,9 +169,11 @@ spec:
           terminationGracePeriodSeconds: 5
         lifecycle:
           preStop:
-            httpGet:
-              path: /health/drain
-              port: 8000
+            exec:
+              command:
+              - python3
+              - /opt/cpuinfer/cpuinfer_guard.py
+              - "8000"
         imagePullPolicy: IfNotPresent
         env:
         - name: VLLM_CPU_KVCACHE_SPACE

@@ -7,8 +7,8 @@ plan:
   kvCacheTokens: 46592
   threads: 2
   cpu: "2"
-  memory: 2771Mi
-  memoryLimit: 3283Mi
+  memory: 2779Mi
+  memoryLimit: 3291Mi
   notes:
   - vLLM 0.32.0 with the upstream profile.
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
@@ -115,7 +115,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/smollm2-cache: mounted
       annotations:
-        cpuinference.dev/template: a11b836672
+        cpuinference.dev/template: bcf17a216e
     spec:
       containers:
       - name: vllm
@@ -141,10 +141,10 @@ spec:
         resources:
           requests:
             cpu: "2"
-            memory: 2771Mi
+            memory: 2779Mi
           limits:
             cpu: "2"
-            memory: 3283Mi
+            memory: 3291Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -170,9 +170,11 @@ spec:
           terminationGracePeriodSeconds: 5
         lifecycle:
           preStop:
-            httpGet:
-              path: /health/drain
-              port: 8000
+            exec:
+              command:
+              - python3
+              - /opt/cpuinfer/cpuinfer_guard.py
+              - "8000"
         imagePullPolicy: IfNotPresent
         env:
         - name: VLLM_CPU_KVCACHE_SPACE

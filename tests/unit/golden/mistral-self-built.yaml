@@ -7,8 +7,8 @@ plan:
   kvCacheTokens: 32768
   threads: 8
   cpu: "8"
-  memory: 21161Mi
-  memoryLimit: 34986Mi
+  memory: 21573Mi
+  memoryLimit: 35398Mi
   notes:
   - vLLM 0.8.5 with the upstream profile.
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
@@ -17,7 +17,7 @@ plan:
   - Context of 8192 tokens, shortened from 32768, as a prompt is read in one step and takes memory to match. Set engine.maxModelLen
     for more.
   - 4Gi of KV cache holds 32768 tokens, or 4 of the longest requests.
-  - 'Memory: 20.7Gi (13.5 weights, 4 KV cache, 3.2 runtime).'
+  - 'Memory: 21.1Gi (13.5 weights, 4 KV cache, 3.6 runtime).'
   - CPU request 8, at most half of the largest eligible node.
   - 8 threads, unpinned, following the request.
   - The model is cached on the claim mistral-cache.
@@ -116,7 +116,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/mistral-cache: mounted
       annotations:
-        cpuinference.dev/template: 4fec43f824
+        cpuinference.dev/template: efe2e52aed
     spec:
       containers:
       - name: vllm
@@ -144,10 +144,10 @@ spec:
         resources:
           requests:
             cpu: "8"
-            memory: 21161Mi
+            memory: 21573Mi
           limits:
             cpu: "8"
-            memory: 34986Mi
+            memory: 35398Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -173,9 +173,11 @@ spec:
           terminationGracePeriodSeconds: 5
         lifecycle:
           preStop:
-            httpGet:
-              path: /health/drain
-              port: 8000
+            exec:
+              command:
+              - python3
+              - /opt/cpuinfer/cpuinfer_guard.py
+              - "8000"
         imagePullPolicy: IfNotPresent
         env:
         - name: VLLM_CPU_KVCACHE_SPACE

@@ -7,8 +7,8 @@ plan:
   kvCacheTokens: 37376
   threads: 3
   cpu: "4"
-  memory: 7559Mi
-  memoryLimit: 8992Mi
+  memory: 8052Mi
+  memoryLimit: 9486Mi
   notes:
   - vLLM 0.20.1 with the community profile.
   - 'This image keeps Python under /root, so it runs as root and cannot run restricted: its namespace needs the baseline Pod
@@ -18,7 +18,7 @@ plan:
     reads prompts several times faster.'
   - Context of 9344 tokens, shortened from 40960 to leave room for several users. Set engine.maxModelLen for more.
   - 4Gi of KV cache holds 37376 tokens, or 4 of the longest requests.
-  - 'Memory: 7.4Gi (1.4 weights, 4 KV cache, 2 runtime).'
+  - 'Memory: 7.9Gi (1.4 weights, 4 KV cache, 2.5 runtime).'
   - CPU request 4, for 1.4Gi of weights.
   - 3 threads, unpinned, following the request less a core on which the engine spins.
   - The model is cached on the claim qwen3-cache.
@@ -117,7 +117,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/qwen3-cache: mounted
       annotations:
-        cpuinference.dev/template: 4bbf2fad68
+        cpuinference.dev/template: 7dc374bf61
     spec:
       containers:
       - name: vllm
@@ -143,10 +143,10 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 7559Mi
+            memory: 8052Mi
           limits:
             cpu: "4"
-            memory: 8992Mi
+            memory: 9486Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -172,9 +172,11 @@ spec:
           terminationGracePeriodSeconds: 5
         lifecycle:
           preStop:
-            httpGet:
-              path: /health/drain
-              port: 8000
+            exec:
+              command:
+              - python3
+              - /opt/cpuinfer/cpuinfer_guard.py
+              - "8000"
         imagePullPolicy: IfNotPresent
         env:
         - name: VLLM_CPU_KVCACHE_SPACE

@@ -3,19 +3,19 @@ plan:
   image: docker.io/openeuler/vllm-cpu:0.9.1-oe2403lts
   dtype: float32
   maxModelLen: 8192
-  kvCacheGiB: 2
-  kvCacheTokens: 46592
+  kvCacheGiB: 1
+  kvCacheTokens: 23296
   threads: 4
   cpu: "4"
-  memory: 4746Mi
+  memory: 3838Mi
   memoryLimit: 5G
   notes:
   - vLLM 0.9.1 with the openeuler profile.
   - Planned for arm64.
   - 'float32: bfloat16 on arm64 needs vLLM 0.16.0 or later, and the image has 0.9.1.'
   - Context of 8192 tokens, the model's own.
-  - 2Gi of KV cache holds 46592 tokens, or 5 of the longest requests.
-  - 'Memory: 4.6Gi (0.5 weights, 2 KV cache, 2.1 runtime).'
+  - 1Gi of KV cache holds 23296 tokens, or 2 of the longest requests.
+  - 'Memory: 3.7Gi (0.5 weights, 1 KV cache, 2.2 runtime).'
   - CPU request 4, as resources says.
   - 4 threads, unpinned, following the request.
   - The model is cached on the claim smollm2-openeuler-cache.
@@ -114,7 +114,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/smollm2-openeuler-cache: mounted
       annotations:
-        cpuinference.dev/template: b44834c336
+        cpuinference.dev/template: 65d3fedde1
     spec:
       containers:
       - name: vllm
@@ -141,7 +141,7 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 4746Mi
+            memory: 3838Mi
           limits:
             cpu: "4"
             memory: 5G
@@ -170,13 +170,15 @@ spec:
           terminationGracePeriodSeconds: 5
         lifecycle:
           preStop:
-            httpGet:
-              path: /health/drain
-              port: 8000
+            exec:
+              command:
+              - python3
+              - /opt/cpuinfer/cpuinfer_guard.py
+              - "8000"
         imagePullPolicy: IfNotPresent
         env:
         - name: VLLM_CPU_KVCACHE_SPACE
-          value: "2"
+          value: "1"
         - name: VLLM_CPU_OMP_THREADS_BIND
           value: all
         - name: OMP_NUM_THREADS

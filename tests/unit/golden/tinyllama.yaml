@@ -7,8 +7,8 @@ plan:
   kvCacheTokens: 47616
   threads: 3
   cpu: "4"
-  memory: 5106Mi
-  memoryLimit: 7204Mi
+  memory: 5256Mi
+  memoryLimit: 7354Mi
   notes:
   - vLLM 0.18.0 with the redhat profile.
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
@@ -16,7 +16,7 @@ plan:
     reads prompts several times faster.'
   - Context of 2048 tokens, the model's own.
   - 1Gi of KV cache holds 47616 tokens, or 23 of the longest requests.
-  - 'Memory: 5Gi (2 weights, 1 KV cache, 1.9 runtime).'
+  - 'Memory: 5.1Gi (2 weights, 1 KV cache, 2.1 runtime).'
   - CPU request 4, for 2Gi of weights.
   - 3 threads, unpinned, following the request less a core on which the engine spins.
   - The model is cached on the claim tinyllama-cache.
@@ -115,7 +115,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/tinyllama-cache: mounted
       annotations:
-        cpuinference.dev/template: 1cd9bedea4
+        cpuinference.dev/template: 5a4962aaf4
     spec:
       containers:
       - name: vllm
@@ -142,10 +142,10 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 5106Mi
+            memory: 5256Mi
           limits:
             cpu: "4"
-            memory: 7204Mi
+            memory: 7354Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -171,9 +171,11 @@ spec:
           terminationGracePeriodSeconds: 5
         lifecycle:
           preStop:
-            httpGet:
-              path: /health/drain
-              port: 8000
+            exec:
+              command:
+              - python3
+              - /opt/cpuinfer/cpuinfer_guard.py
+              - "8000"
         imagePullPolicy: IfNotPresent
         env:
         - name: VLLM_CPU_KVCACHE_SPACE
