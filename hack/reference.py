@@ -1,4 +1,4 @@
-"""Writes the API reference from the CRD, the chart's from its values, and the troubleshooting page from the table of reasons."""
+"""Writes the reference pages from the CRD, the chart values and the table of reasons."""
 
 from collections.abc import Iterable, Iterator
 
@@ -45,7 +45,8 @@ def api() -> str:
     return f"""{NOTICE}
 # API reference
 
-`cpuinference.dev/v1alpha1`, kind `CpuInferenceService`, short name `cis`. `kubectl explain cis.spec` shows the same text.
+`cpuinference.dev/v1alpha1`, kind `CpuInferenceService`, short name `cis`.
+`kubectl explain cis.spec` shows the same text.
 The name is at most 52 lower-case letters, digits and hyphens, and starts with a letter.
 
 ## Spec

@@ -1,19 +1,23 @@
 """ASGI middleware that runs inside vLLM: it checks the API key, makes health truthful and drains before a stop.
 
-This file is mounted into images that we do not build, so it uses the standard library of Python 3.9 alone.
+Run as a script, it is the preStop hook. This file is mounted into images that we do not build, so it uses the
+standard library of Python 3.9 alone.
 """
 
 from __future__ import annotations
 
 import asyncio
 import hmac
+import http.client
 import json
 import os
+import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 Scope = dict[str, Any]
 Message = dict[str, Any]
@@ -31,12 +35,18 @@ TRIALS: dict[str, tuple[str, Message]] = {
 }
 
 # Cache use is among them because no token is counted until the last chunk of a long prompt.
-PROGRESS_METRICS = (
+PROGRESS = (
     b"vllm:prompt_tokens_total",
     b"vllm:generation_tokens_total",
     b"vllm:kv_cache_usage_perc",
     b"vllm:gpu_cache_usage_perc",
 )
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    cpu_ticks: int
 
 
 class Guard:
@@ -124,20 +134,27 @@ class Guard:
     async def watch(self, scope: Scope) -> None:
         """A busy engine moves its counters, and an idle one answers a trial. A frozen one does neither."""
         trial: asyncio.Task[None] | None = None
-        previous: list[bytes] = []
+        counters: list[bytes] = []
+        ticks, computing_at = 0, time.monotonic()
         while True:
             silence = time.monotonic() - self.progress_at
             if (trial is None or trial.done()) and (not self.proven or silence > self.idle_seconds):
                 trial = asyncio.ensure_future(self.try_engine(scope))
-            was_frozen, self.frozen = self.frozen, self.proven and silence > self.idle_seconds + self.step_seconds
+            # One step can take minutes, but only in an engine that is using the CPU.
+            is_computing = time.monotonic() - computing_at < self.idle_seconds
+            patience = self.idle_seconds + (self.step_seconds if is_computing else self.idle_seconds)
+            was_frozen, self.frozen = self.frozen, self.proven and silence > patience
             if self.frozen and not was_frozen:
                 print(f"{FROZEN_LINE} for {silence:.0f} s.", file=sys.stderr, flush=True)
 
             await asyncio.sleep(self.sample_seconds)
             _, metrics = await self.call(scope, "GET", "/metrics")
-            counters = [line for line in metrics.splitlines() if line.startswith(PROGRESS_METRICS)]
-            if counters != previous:
-                previous, self.progress_at = counters, time.monotonic()
+            earlier_counters, counters = counters, [each for each in metrics.splitlines() if each.startswith(PROGRESS)]
+            if counters != earlier_counters:
+                self.progress_at = time.monotonic()
+            earlier_ticks, ticks = ticks, sum(process.cpu_ticks for process in other_processes())
+            if ticks > earlier_ticks + 1:
+                computing_at = time.monotonic()
 
     async def try_engine(self, scope: Scope) -> None:
         path, request = TRIALS[self.task]
@@ -187,3 +204,32 @@ async def respond(send: Send, status: int, message: str) -> None:
         headers.append((b"www-authenticate", b"Bearer"))
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})
+
+
+def stop(port: int) -> None:
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    try:
+        connection.request("GET", "/health/drain")
+    except ConnectionRefusedError:
+        # While it loads, vLLM swallows SIGTERM and would hold its memory for the whole grace period.
+        for process in other_processes():
+            if process.parent == 0:
+                os.kill(process.pid, signal.SIGKILL)
+    else:
+        connection.getresponse()
+
+
+def other_processes() -> list[Process]:
+    """Those of this container, which shares its process namespace with the pod but not its cgroup."""
+    own_cgroup = Path("/proc/self/cgroup").read_text()
+    found = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if int(folder.name) != os.getpid() and (folder / "cgroup").read_text() == own_cgroup:
+                stat = (folder / "stat").read_text().rpartition(")")[2].split()
+                found.append(Process(int(folder.name), parent=int(stat[1]), cpu_ticks=int(stat[11]) + int(stat[12])))
+    return found
+
+
+if __name__ == "__main__":
+    stop(int(sys.argv[1]))

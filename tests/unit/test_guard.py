@@ -4,6 +4,7 @@ import ast
 import asyncio
 import functools
 from pathlib import Path
+from unittest import mock
 
 import httpx2
 import pytest
@@ -15,6 +16,11 @@ class Engine:
     def __init__(self):
         self.tokens, self.status, self.running = 0, 200, asyncio.Event()
         self.running.set()
+        self.computing, self.ticks = True, 0
+
+    def processes(self):
+        self.ticks += 100 * self.computing
+        return [guard.Process(pid=2, parent=1, cpu_ticks=self.ticks)]
 
     async def __call__(self, scope, receive, send):
         if scope["path"].startswith("/v1"):
@@ -30,8 +36,8 @@ def keys(tmp_path, monkeypatch):
     path.write_bytes(b"\xef\xbb\xbffirst\r\n\r\n  second \n")
     for name, value in {"MODEL": "model", "TASK": "generate", "STEP_SECONDS": "0.3", "KEYS": str(path)}.items():
         monkeypatch.setenv(f"CPUINFER_{name}", value)
-    for name in ("sample_seconds", "idle_seconds", "quiet_seconds"):
-        monkeypatch.setattr(guard.Guard, name, 0.02)
+    for name, seconds in {"sample_seconds": 0.02, "idle_seconds": 0.3, "quiet_seconds": 0.02}.items():
+        monkeypatch.setattr(guard.Guard, name, seconds)
     return path
 
 
@@ -40,9 +46,11 @@ def guarded(test):
 
     async def run(*fixtures):
         engine = Engine()
-        transport = httpx2.ASGITransport(guard.Guard(engine))
+        engine.guard = guard.Guard(engine)
+        transport = httpx2.ASGITransport(engine.guard)
         async with httpx2.AsyncClient(transport=transport, base_url="http://pod") as http, asyncio.timeout(20):
-            await test(engine, http, *fixtures)
+            with mock.patch.object(guard, "other_processes", engine.processes):
+                await test(engine, http, *fixtures)
 
     return lambda keys, capsys: asyncio.run(run(*(keys, capsys)[: test.__code__.co_argcount - 2]))
 
@@ -89,9 +97,9 @@ async def test_it_is_not_healthy_until_the_engine_has_answered(engine, http, key
 @guarded
 async def test_a_busy_engine_is_healthy_and_a_frozen_one_is_not(engine, http, keys, capsys):
     await until(http, "/health", 200)
-    # No trial gets through, as behind a long queue, for three times the patience.
+    # No trial gets through, as behind a long queue, for twice the patience.
     engine.running.clear()
-    for _ in range(45):
+    for _ in range(60):
         engine.tokens += 1
         assert (await http.get("/health")).status_code == 200
         await asyncio.sleep(0.02)
@@ -100,6 +108,17 @@ async def test_a_busy_engine_is_healthy_and_a_frozen_one_is_not(engine, http, ke
     assert guard.FROZEN_LINE in capsys.readouterr().err
     engine.running.set()
     await until(http, "/health", 200)
+
+
+@guarded
+async def test_a_long_step_is_waited_for_only_while_the_engine_computes(engine, http):
+    engine.guard.step_seconds = 3600
+    await until(http, "/health", 200)
+    engine.running.clear()
+    await asyncio.sleep(1.2)
+    assert (await http.get("/health")).status_code == 200
+    engine.computing = False
+    await until(http, "/health", 503)
 
 
 @guarded

@@ -24,7 +24,7 @@ def inspection(
     settings: Settings,
 ) -> Json:
     """Named by all that it depends on, so that an edit or a corrected Secret starts a new one."""
-    container = pod.fetch_container(service, settings, "inspect", FetchOrder(items=items), [], cpu="500m")
+    container = pod.fetch_container(service, settings, "inspect", FetchOrder(items=items), [], cpu="250m")
     template = _template(service, container, [], single_node_claims, cluster, settings)
     return _job(service, digest([template, credentials_version, service.metadata.uid]), template)
 

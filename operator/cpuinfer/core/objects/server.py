@@ -72,7 +72,7 @@ def server_template(
         "topologySpreadConstraints": spec.pod.topology_spread_constraints,
         "securityContext": {"runAsNonRoot": False, "runAsUser": 0} if blueprint.runtime.profile.needs_root else {},
         "terminationGracePeriodSeconds": _DRAIN_SECONDS,
-        # As process 1, Python would ignore SIGTERM until vLLM has loaded, and sit out the whole grace period.
+        # Otherwise vLLM would be process 1, which the preStop hook cannot kill.
         "shareProcessNamespace": True,
     }
     return pod.template(service, cluster, "server", single_node_claims, fields)
@@ -91,6 +91,7 @@ def _vllm(service: InferenceService, blueprint: Blueprint, cluster: Cluster) -> 
         mounts.append({"name": "api-keys", "mountPath": command.KEYS, "readOnly": True})
     # A container that fails a probe has nothing left to drain.
     killed_at_once = {"terminationGracePeriodSeconds": 5}
+    stop = ["python3", f"{command.FILES}/{command.GUARD_MODULE}.py", str(command.PORT)]
     fields = {
         "name": SERVER_CONTAINER,
         "image": blueprint.runtime.image,
@@ -102,7 +103,7 @@ def _vllm(service: InferenceService, blueprint: Blueprint, cluster: Cluster) -> 
         "startupProbe": _probe("/health/startup", period=1, seconds=blueprint.startup_seconds) | killed_at_once,
         "readinessProbe": _probe("/health", period=5, seconds=15),
         "livenessProbe": _probe("/health", period=10, seconds=40) | killed_at_once,
-        "lifecycle": {"preStop": _get("/health/drain")},
+        "lifecycle": {"preStop": {"exec": {"command": stop}}},
     }
     return pod.container(service, command.environment(blueprint), mounts, fields)
 
@@ -117,10 +118,6 @@ def _download(service: InferenceService, blueprint: Blueprint, settings: Setting
     return pod.fetch_container(service, settings, "download", order, [{"name": VOLUME, "mountPath": CACHE_ROOT}], cpu)
 
 
-def _get(path: str) -> Json:
-    return {"httpGet": {"path": path, "port": command.PORT}}
-
-
 def _probe(path: str, period: int, seconds: int) -> Json:
     timing = {"periodSeconds": period, "timeoutSeconds": 10, "failureThreshold": math.ceil(seconds / period)}
-    return _get(path) | timing
+    return {"httpGet": {"path": path, "port": command.PORT}} | timing
