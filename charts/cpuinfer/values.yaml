@@ -67,7 +67,7 @@ replicas: 2
 
 resources:
   requests:
-    cpu: 50m
+    cpu: 100m
     memory: 160Mi
   limits:
     memory: 512Mi

@@ -12,6 +12,8 @@ from testbed import ROOT
 from testbed.process import Argument, Failure, run
 
 HUB_PORT = 8300
+# The operator is told to reach a registry here over plain HTTP.
+REGISTRY_PORT = 8301
 # Set for every command that runs through `python -m testbed exec`, to the provider's name.
 INSIDE = "CPUINFER_INSIDE_CLUSTER"
 

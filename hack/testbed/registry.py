@@ -105,12 +105,12 @@ def layer(entries: Mapping[str, bytes | tarfile.TarInfo], *, compress: bool = Tr
 
 
 @contextmanager
-def registry_server(host: str = "127.0.0.1", *, private: bool = False) -> Iterator[Registry]:
+def registry_server(host: str = "127.0.0.1", *, private: bool = False, port: int = 0) -> Iterator[Registry]:
     """A private one asks for `LOGIN`."""
     if not shutil.which("docker-registry"):
         tools.ensure_debian(["docker-registry"])
     with tempfile.TemporaryDirectory(prefix="cpuinfer-registry-") as folder:
-        registry = Registry(f"{host}:{free_ports(1)[0]}", Path(folder, "storage"))
+        registry = Registry(f"{host}:{port or free_ports(1)[0]}", Path(folder, "storage"))
         config, htpasswd, log = (Path(folder, name) for name in ("config.yaml", "htpasswd", "log"))
         htpasswd.write_text(_HTPASSWD)
         settings = {

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 
 from testbed import CACHE, ROOT, models
-from testbed.cluster import HUB_PORT, Cluster
+from testbed.cluster import HUB_PORT, REGISTRY_PORT, Cluster
 from testbed.process import lock, say, wait_until
 
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -70,4 +70,5 @@ def install_operator(cluster: Cluster) -> None:
         *("helm", "upgrade", "--install", "cpuinfer", ROOT / "charts/cpuinfer", "--wait", "--timeout=3m"),
         *(f"--namespace={OPERATOR_NAMESPACE}", "--create-namespace", "--force-conflicts"),
         f"--set-string=image.repository={repository},image.tag={tag},hub.endpoint={cluster.hub_url}",
+        f"--set-string=insecureRegistries[0]={cluster.host_address}:{REGISTRY_PORT}",
     )

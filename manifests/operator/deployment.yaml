@@ -72,7 +72,7 @@ spec:
             limits:
               memory: 512Mi
             requests:
-              cpu: 50m
+              cpu: 100m
               memory: 160Mi
           securityContext:
             allowPrivilegeEscalation: false

@@ -44,6 +44,7 @@ def _models(hub):
         ({"engine": {"maxModelLen": 9000}}, "ContextTooLong", "engine.maxModelLen is 9000"),
         ({"engine": {"extraArgs": ["--dtype", "half"]}}, "InvalidSpec", "engine.dtype"),
         ({"pod": {"env": [{"name": "HF_ENDPOINT", "value": "http://example.com"}]}}, "InvalidSpec", "pod.env"),
+        ({"model": {"uri": "s3://bucket/m"}, "pod": {"affinity": {"podAffinity": 1}}}, "InvalidSpec", "pod.affinity"),
         ({"cache": {"size": "100Mi"}}, "ClaimFull", "cache.size is 100Mi"),
     ],
 )

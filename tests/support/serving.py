@@ -22,9 +22,10 @@ def restricted_space(http):
     try:
         yield space
     finally:
-        Space(http, None).delete(NAMESPACE, space.name)
+        space.send("DELETE", space.path(CIS))
         # The next test needs the node's room.
         eventually(lambda: not space.list(kinds.POD), timeout=180)
+        Space(http, None).delete(NAMESPACE, space.name)
 
 
 class Served:

@@ -34,6 +34,12 @@ def test_a_misspelt_field_is_named_with_a_guess_and_without_its_value():
     assert refusal.value.message == "spec.model.adapters[0].revison is not a field. Did you mean revision?"
 
 
+@pytest.mark.parametrize("value", ["8GB", "0", "0.0Gi", -1, True])
+def test_a_bad_quantity_is_shown_a_good_one(value):
+    with pytest.raises(Problem, match=r"limits\.memory: Input should be a quantity above zero, such as 8Gi"):
+        service(resources={"limits": {"memory": value}})
+
+
 def test_users_text_is_not_expanded_or_taken_for_a_flag():
     container = vllm(rendered(model={"name": "--$(HF_TOKEN)"}, engine={"extraArgs": ["--x=$(HOME)"]}).template)
     assert {"--served-model-name=--$$(HF_TOKEN)", "--x=$$(HOME)"} <= set(container["args"])

@@ -1,10 +1,11 @@
 """Field types that several parts of the spec share, with the checks that the API server makes for them."""
 
+import re
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema
+from pydantic_core import PydanticCustomError
 
-from cpuinfer.api import quantity
 from cpuinfer.api.base import Json, Model
 
 
@@ -20,19 +21,19 @@ def rules(*checks: tuple[str, str]) -> ConfigDict:
     return ConfigDict(json_schema_extra={"x-kubernetes-validations": validations})
 
 
-def _positive(value: str) -> str:
-    if quantity.parse(value) <= 0:
-        raise ValueError("must be above zero")
-    return value
-
-
 _QUANTITY = r"^([0-9]*[1-9][0-9]*(\.[0-9]*)?|0*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$"
+
+
+def _quantity(value: object) -> str:
+    if not re.fullmatch(_QUANTITY, str(value)):
+        raise PydanticCustomError("quantity", "Input should be a quantity above zero, such as 8Gi, 2 or 500m")
+    return str(value)
+
 
 Quantity = Annotated[
     str,
-    Field(pattern=_QUANTITY, max_length=32),
-    BeforeValidator(str),
-    AfterValidator(_positive),
+    Field(max_length=32),
+    BeforeValidator(_quantity),
     WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": _QUANTITY, "maxLength": 32, "minimum": 1}),
 ]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]

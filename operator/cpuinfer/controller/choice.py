@@ -9,6 +9,7 @@ from cpuinfer.controller.weights import find_weights
 from cpuinfer.core.children import Credentials, children
 from cpuinfer.core.conditions import Verdict
 from cpuinfer.core.objects import cache
+from cpuinfer.core.placement import check_pod
 from cpuinfer.core.revision import Revision, differences, fingerprint, render
 from cpuinfer.core.storage import Inputs
 
@@ -25,6 +26,7 @@ class Choice:
 async def choose(scope: Scope) -> Choice:
     """Raises a Problem, before anything that runs is touched, for a spec that cannot work."""
     service, references = scope.service, scope.references
+    check_pod(service.spec.pod)
     # Whatever is missing would otherwise show up later, as a pod that cannot start.
     await references.token()
     await references.api_key()

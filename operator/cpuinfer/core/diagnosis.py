@@ -1,5 +1,6 @@
 """Why pods are not serving: an ordered list of small checks over what was observed."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,6 +20,8 @@ from cpuinfer.core.runtime import NEEDS_ROOT
 
 _PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
 _START_FAILURES = {"CreateContainerConfigError", "CreateContainerError"}
+# What the scheduler's other plugins append, which says nothing of the cause.
+_AFTERTHOUGHT = re.compile(r" (no new claims to deallocate|preemption:)")
 _VERSION_SENSITIVE = {Reason.Crashed, Reason.UnrecognizedArgument, Reason.RuntimeMismatch, Reason.ThreadBindingFailed}
 
 Line = TypeVar("Line", bound=Model)
@@ -172,7 +175,7 @@ def unschedulable(seen: Observed) -> Problem | None:
         requests = seen.pods[0]["spec"]["containers"][0]["resources"]["requests"]
         fact = f"No node takes a pod of {requests['cpu']} CPU and {requests['memory']}: "
         reason = Reason.RolloutBlocked if seen.surging and "Insufficient" in message else Reason.Unschedulable
-        return advise(reason, fact + quote(message.partition(" preemption:")[0]))
+        return advise(reason, fact + quote(_AFTERTHOUGHT.split(message)[0]))
     return None
 
 
