@@ -73,7 +73,9 @@ def e2e(slow: Annotated[bool, typer.Option(help="Include the slow cases.")] = Fa
     try:
         stack.up(cluster, stack.ALL_MODELS if slow else [stack.DEMO_MODEL])
         selection = () if slow else ("-m", "not slow")
-        sys.exit(subprocess.call(cluster.command("pytest", "tests/e2e", *selection), cwd=ROOT))
+        # A vLLM starts on one core, so two files run at a time.
+        options = ("--numprocesses=2", "--dist=loadfile", "--verbose", "--durations=10", *selection)
+        sys.exit(subprocess.call(cluster.command("pytest", "tests/e2e", *options), cwd=ROOT))
     finally:
         if not was_running:
             stack.down(cluster)

@@ -1,4 +1,4 @@
-"""SmolLM2 from a claim, a bucket and a registry, with real pods."""
+"""SmolLM2 from a claim, a bucket and a registry, and the cache that holds it, with real pods."""
 
 import json
 import random
@@ -149,3 +149,10 @@ def test_an_old_revision_is_removed_once_no_pod_uses_it(cluster, space, s3, fold
     eventually(lambda: cached() == ["new"] and not space.list(kinds.JOB), timeout=180)
     assert (served.cache / "models/notes.txt").exists()
     assert len(space.owned(kinds.REVISION, "moving")) == 1
+
+
+@pytest.mark.slow
+def test_compiled_kernels_are_kept_on_the_claim(cluster, space):
+    served = Served(cluster, space, "compiled", engine={"compile": True, "dtype": "float32"}).wait()
+    assert "Paris" in served.complete()
+    assert list(served.cache.glob("kernels/*/inductor/**/*.so"))
