@@ -63,11 +63,22 @@ class Kube:
         metadata = manifest["metadata"]
         return await self._json("PUT", _path(kind, metadata["namespace"], metadata["name"]), {}, manifest)
 
-    async def apply(self, kind: Kind, manifest: Json, subresource: str = "") -> Json:
+    async def apply(self, kind: Kind, manifest: Json) -> Json:
         metadata = manifest["metadata"]
-        path = _path(kind, metadata["namespace"], metadata["name"], subresource)
+        path = _path(kind, metadata["namespace"], metadata["name"])
         query = {"fieldManager": FIELD_MANAGER, "force": "true"}
         return await self._json("PATCH", path, query, manifest, {"Content-Type": "application/apply-patch+yaml"})
+
+    async def set_status(self, kind: Kind, live: Json, status: Json) -> None:
+        """On that very object. Asking for its version too would let frequent edits starve the status."""
+        metadata = live["metadata"]
+        path = _path(kind, metadata["namespace"], metadata["name"], "status")
+        patch: Any = [
+            {"op": "test", "path": "/metadata/uid", "value": metadata["uid"]},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        headers = {"Content-Type": "application/json-patch+json"}
+        await self._json("PATCH", path, {"fieldManager": FIELD_MANAGER}, patch, headers)
 
     async def delete(self, kind: Kind, live: Json) -> None:
         """Deletes that very object, and not a later one of the same name."""

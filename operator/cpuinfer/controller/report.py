@@ -34,10 +34,7 @@ async def publish(
     status = status.model_copy(update={"conditions": conditions})
 
     if _comparable(status) != _comparable(previous):
-        # With the version, a status is never written for a spec or a namesake that this pass did not see.
-        identity = {field: metadata[field] for field in ("name", "namespace", "resourceVersion")}
-        patch = {"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "metadata": identity}
-        await context.kube.apply(kinds.INFERENCE_SERVICE, patch | {"status": status.to_json()}, "status")
+        await context.kube.set_status(kinds.INFERENCE_SERVICE, manifest, status.to_json())
         for condition in conditions:
             earlier = previous.condition(condition.type)
             if condition.type in ("Ready", "Exposed") and (not earlier or earlier.reason != condition.reason):
