@@ -1,6 +1,7 @@
 """A newer operator restarts nothing unless it is told to."""
 
 import sys
+import uuid
 
 from cpuinfer.api import kinds
 from support.api import CIS, eventually
@@ -55,6 +56,26 @@ def test_a_new_default_waits_for_the_replan_annotation(idle):
         space.patch(CIS, "model", {"metadata": {"annotations": {kinds.REPLAN_ANNOTATION: "now"}}})
         space.reason("model", "Current", type="UpToDate")
         assert vllm(template(space, "model"))["image"] == FIXED
+
+
+def test_a_new_node_restarts_nothing_even_under_automatic_updates(idle):
+    space = idle.space()
+
+    def is_outdated():
+        # Nodes wake no service, so this stands in for the next resync.
+        space.patch(CIS, "model", {"metadata": {"labels": {"touched": uuid.uuid4().hex}}})
+        return condition(space.status("model"), "UpToDate")["reason"] == "Outdated"
+
+    with idle.operator(space, flags=["--updates=Automatic"]):
+        settle(space, "model")
+        before = template(space, "model")
+        idle.cluster.create(kinds.NODE, "small", status={"allocatable": {"cpu": "2"}})
+        try:
+            eventually(is_outdated)
+            assert "cpu from 2 to 1" in space.reason("model", "Outdated", type="UpToDate")
+            assert template(space, "model") == before
+        finally:
+            idle.cluster.delete(kinds.NODE, "small")
 
 
 def test_automatic_updates_go_a_few_at_a_time_and_stop_at_a_failure(idle):

@@ -10,7 +10,7 @@ from cpuinfer.core.children import Credentials, children
 from cpuinfer.core.conditions import Verdict
 from cpuinfer.core.objects import cache
 from cpuinfer.core.placement import check_pod
-from cpuinfer.core.revision import Revision, differences, fingerprint, render
+from cpuinfer.core.revision import Revision, baseline, differences, fingerprint, render
 from cpuinfer.core.storage import Inputs
 
 CURRENT = Verdict(True, "Current", "This operator would render the same pod today.")
@@ -39,6 +39,7 @@ async def choose(scope: Scope) -> Choice:
     inputs = Inputs(
         recorded.weights if recorded else await find_weights(scope, access_modes), chat_template, access_modes
     )
+    # The shared claim's size is not in the fingerprint, so a recorded revision would not be refused for it below.
     cache.check_size(service, sum(each.cached_bytes for each in inputs.weights))
     try:
         fresh = render(service, inputs, scope.cluster, scope.context.settings)
@@ -47,16 +48,17 @@ async def choose(scope: Scope) -> Choice:
             raise
         return Choice(recorded, Verdict(False, "Outdated", f"A replan would be refused: {problem.message}"))
 
-    if recorded is None:
-        return Choice(await _record(scope, fresh))
-    if not (changes := differences(recorded, fresh)):
+    if recorded and recorded.template_hash == fresh.template_hash:
         return Choice(recorded)
-    return await _consider_update(scope, recorded, fresh, f"A replan would change {', '.join(changes)}.")
+    fresh = fresh.model_copy(update={"baseline": baseline(service, inputs, scope.cluster, scope.context.settings)})
+    return await _consider_update(scope, recorded, fresh) if recorded else Choice(await _record(scope, fresh))
 
 
-async def _consider_update(scope: Scope, recorded: Revision, fresh: Revision, change: str) -> Choice:
-    gate = scope.context.updates
-    if (scope.service.spec.rollout.updates or scope.context.settings.updates) == "Manual":
+async def _consider_update(scope: Scope, recorded: Revision, fresh: Revision) -> Choice:
+    gate, change = scope.context.updates, f"A replan would change {', '.join(differences(recorded, fresh))}."
+    manual = (scope.service.spec.rollout.updates or scope.context.settings.updates) == "Manual"
+    # Nodes come and go under an autoscaler, and no model should restart for that.
+    if manual or recorded.baseline == fresh.baseline:
         return Choice(recorded, Verdict(False, "Outdated", f"{change} {_REPLAN}"))
     # A service that is down has nothing to lose, and its own troubles must not halt everybody's update.
     if not scope.rollout.count("readyReplicas") and scope.key not in gate.under_way:

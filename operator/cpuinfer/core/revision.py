@@ -1,10 +1,13 @@
 """A pod is rendered once for a spec, and recorded. This is the record."""
 
 import json
+from contextlib import suppress
+from dataclasses import replace
 from typing import Literal, Self
 
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json, Model
+from cpuinfer.api.reasons import Problem
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.status import Plan
 from cpuinfer.core import planner
@@ -33,6 +36,8 @@ class Revision(Model):
     shared_token: bool = False
     version_assumed: bool = False
     needs_root: bool = False
+    baseline: str | None = None
+    """The template's hash had there been no nodes. It changes with the operator and its settings alone."""
     automatic: bool = False
     """It replaced a serving pod with no edit by the user."""
 
@@ -111,6 +116,12 @@ def render(service: InferenceService, inputs: Inputs, cluster: Cluster, settings
     )
 
 
+def baseline(service: InferenceService, inputs: Inputs, cluster: Cluster, settings: Settings) -> str | None:
+    with suppress(Problem):
+        return render(service, inputs, replace(cluster, nodes=()), settings).template_hash
+    return None
+
+
 def _one_node_note(claims: list[str], cache_claim: str | None) -> str:
     way_out = "set cache.mode to PerReplica or cache.accessMode to ReadWriteMany"
     if claims != [cache_claim]:
@@ -120,8 +131,6 @@ def _one_node_note(claims: list[str], cache_claim: str | None) -> str:
 
 def differences(recorded: Revision, fresh: Revision) -> list[str]:
     """What a replan would change, in the user's terms."""
-    if recorded.template_hash == fresh.template_hash:
-        return []
 
     def traits(revision: Revision) -> Json:
         helper = revision.template["spec"]["initContainers"][0]["image"]
