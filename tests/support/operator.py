@@ -28,8 +28,13 @@ class Operator:
         ambient = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
         settings = {"KUBECONFIG": str(stage.kubeconfig), "HF_ENDPOINT": stage.hub.url, **(env or {})}
         with self.log.open("w") as log:
+            # In our process group, a stopped operator would get SIGHUP if the shell that started the tests ended.
             self.process = subprocess.Popen(
-                [*program, "operator", *flags], env=ambient | settings, stderr=log, cwd=stage.server.folder
+                [*program, "operator", *flags],
+                env=ambient | settings,
+                stderr=log,
+                cwd=stage.server.folder,
+                start_new_session=True,
             )
 
     def __enter__(self):
