@@ -18,7 +18,7 @@ from cpuinfer.cli.options import CommandError
 from cpuinfer.core import rollout
 from cpuinfer.core.command import PORT
 from cpuinfer.core.objects import secrets
-from cpuinfer.core.objects.meta import selector
+from cpuinfer.core.objects.meta import selector_query
 from cpuinfer.core.objects.workload import internal_url
 
 T = TypeVar("T")
@@ -62,8 +62,7 @@ async def get_service(kube: UserKube, name: str) -> InferenceService:
 
 
 async def server_pods(kube: UserKube, service: InferenceService) -> list[Json]:
-    labels = ",".join(f"{label}={value}" for label, value in selector(service).items())
-    return await kube.list(kinds.POD, service.namespace, labelSelector=labels)
+    return await kube.list(kinds.POD, service.namespace, labelSelector=selector_query(service))
 
 
 def not_ready(service: InferenceService) -> CommandError:

@@ -12,7 +12,7 @@ from cpuinfer.controller.context import Context
 from cpuinfer.controller.scope import Scope
 from cpuinfer.core import diagnosis, rollout
 from cpuinfer.core.conditions import Verdict
-from cpuinfer.core.objects.meta import selector
+from cpuinfer.core.objects.meta import selector_query
 from cpuinfer.core.objects.workload import internal_url
 from cpuinfer.core.revision import Revision, fingerprint
 from cpuinfer.core.updates import UPDATE_FAILED, UPDATING, Key
@@ -132,7 +132,7 @@ def _facts(scope: Scope, outcome: _Outcome) -> dict[str, object]:
     facts: dict[str, object] = {
         "replicas": scope.rollout.count("replicas"),
         "ready_replicas": scope.rollout.count("readyReplicas"),
-        "selector": ",".join(f"{label}={value}" for label, value in selector(service).items()),
+        "selector": selector_query(service),
     }
     if revision:
         facts |= {

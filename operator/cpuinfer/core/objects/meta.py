@@ -27,6 +27,11 @@ def selector(service: InferenceService, component: str = "server") -> dict[str, 
     return {SERVICE_LABEL: service.name, COMPONENT_LABEL: component}
 
 
+def selector_query(service: InferenceService) -> str:
+    """The server pods' selector, as a list request and `/scale` spell it."""
+    return ",".join(f"{label}={value}" for label, value in selector(service).items())
+
+
 def labels(service: InferenceService, component: str = "server") -> dict[str, str]:
     # The owner's labels are not copied: Argo CD would prune a child that carries its tracking label.
     return selector(service, component) | {"app.kubernetes.io/managed-by": "cpuinfer"}
