@@ -17,7 +17,7 @@ FIELD_MANAGER = "cpuinfer"
 
 _TIMEOUT = aiohttp.ClientTimeout(total=30)
 _WATCH_SECONDS = 300
-_PAGE = 250
+_PAGE = 100
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
 
@@ -69,7 +69,7 @@ class Kube:
         query = {"fieldManager": FIELD_MANAGER, "force": "true"}
         return await self._json("PATCH", path, query, manifest, {"Content-Type": "application/apply-patch+yaml"})
 
-    async def set_status(self, kind: Kind, live: Json, status: Json) -> None:
+    async def set_status(self, kind: Kind, live: Json, status: Json) -> Json:
         """On that very object. Asking for its version too would let frequent edits starve the status."""
         metadata = live["metadata"]
         path = _path(kind, metadata["namespace"], metadata["name"], "status")
@@ -78,7 +78,7 @@ class Kube:
             {"op": "add", "path": "/status", "value": status},
         ]
         headers = {"Content-Type": "application/json-patch+json"}
-        await self._json("PATCH", path, {"fieldManager": FIELD_MANAGER}, patch, headers)
+        return await self._json("PATCH", path, {"fieldManager": FIELD_MANAGER}, patch, headers)
 
     async def delete(self, kind: Kind, live: Json) -> None:
         """Deletes that very object, and not a later one of the same name."""
@@ -100,11 +100,13 @@ class Kube:
         page = await self._json("GET", _path(kind, namespace), {"limit": 1}, headers=accept)
         return str(page["metadata"]["resourceVersion"])
 
-    async def watch_metadata(self, kind: Kind, namespace: str | None, version: str) -> AsyncIterator[Json]:
-        """The metadata of each object that changes after `version`. Ends on an error only."""
+    async def watch_metadata(
+        self, kind: Kind, namespace: str | None, version: str, **selectors: str
+    ) -> AsyncIterator[tuple[str, Json]]:
+        """The type of each change after `version`, and the object's metadata. Ends on an error only."""
         timeout = aiohttp.ClientTimeout(total=_WATCH_SECONDS + 30)
         accept = {"Accept": _METADATA.format("")}
-        query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": _WATCH_SECONDS}
+        query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": _WATCH_SECONDS, **selectors}
         while True:
             query["resourceVersion"] = version
             async with self._request("GET", _path(kind, namespace), query, None, accept, timeout) as response:
@@ -114,7 +116,7 @@ class Kube:
                         raise ApiError(event["object"]["code"], event["object"]["message"])
                     version = event["object"]["metadata"]["resourceVersion"]
                     if event["type"] != "BOOKMARK":
-                        yield event["object"]["metadata"]
+                        yield event["type"], event["object"]["metadata"]
 
     async def _unless_missing(self, method: str, path: str, body: Json | None = None) -> Json | None:
         try:
@@ -171,6 +173,8 @@ async def connect() -> AsyncIterator[Kube]:
         configuration.client_session_kwargs = {"trust_env": False}
     else:
         await loader.load_kube_config(client_configuration=configuration)
+    # No limit: each watch holds a connection, and the workers bound the rest.
+    configuration.connection_pool_maxsize = 0
     async with client.ApiClient(configuration) as api:
         yield Kube(api)
 

@@ -42,3 +42,6 @@ ROUTE = Kind("route.openshift.io", "v1", "routes", "Route")
 SECURITY_CONSTRAINTS = Kind("security.openshift.io", "v1", "securitycontextconstraints", "SecurityContextConstraints")
 
 EXPOSURES = (ROUTE, INGRESS, HTTP_ROUTE)
+OPTIONAL = (*EXPOSURES, SECURITY_CONSTRAINTS)
+"""Those that a cluster may not serve."""
+CHILDREN = (DEPLOYMENT, SERVICE, CLAIM, SECRET, CONFIG_MAP, POD, JOB, REVISION, BUDGET, *EXPOSURES)

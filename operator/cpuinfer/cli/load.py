@@ -67,13 +67,13 @@ class Measurement(Model):
 
 async def measure(vllm: Vllm, workload: Workload, concurrency: int) -> Measurement:
     # The first batch of a size pays for connections, compilation and page faults.
-    await _drive(vllm, Workload(workload.prompt_tokens, output_tokens=2, rounds=1), concurrency)
+    await drive(vllm, Workload(workload.prompt_tokens, output_tokens=2, rounds=1), concurrency)
     began = time.perf_counter()
-    timings = await _drive(vllm, workload, concurrency)
+    timings = await drive(vllm, workload, concurrency)
     return Measurement.of(concurrency, timings, time.perf_counter() - began)
 
 
-async def _drive(vllm: Vllm, workload: Workload, concurrency: int) -> list[Timing]:
+async def drive(vllm: Vllm, workload: Workload, concurrency: int) -> list[Timing]:
     timings = []
 
     async def client() -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Self
 
@@ -18,10 +19,7 @@ from cpuinfer.core.objects.meta import is_ours
 log = logging.getLogger(__name__)
 
 _LISTED = (kinds.REVISION, kinds.POD, kinds.JOB, kinds.CONFIG_MAP)
-_KINDS = {
-    kind.name: kind
-    for kind in (*_LISTED, *kinds.EXPOSURES, kinds.DEPLOYMENT, kinds.SERVICE, kinds.CLAIM, kinds.SECRET, kinds.BUDGET)
-}
+_KINDS = {kind.name: kind for kind in kinds.CHILDREN}
 _REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 # Server-side apply reports an unknown or mistyped field as an internal error.
 _UNPARSED = "failed to create typed patch object"
@@ -52,6 +50,9 @@ class Live:
             asyncio.gather(*(kube.list(kind, service.namespace, labelSelector=selector) for kind in _LISTED)),
         )
         return cls(kube, service, [*filter(None, found), *(each for items in lists for each in items)])
+
+    def __iter__(self) -> Iterator[Json]:
+        return iter(self._objects.values())
 
     def get(self, kind: kinds.Kind, name: str) -> Json | None:
         live = self._objects.get((kind.name, name))

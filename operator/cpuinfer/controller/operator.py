@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from cpuinfer.api.status import Status
 from cpuinfer.controller import endpoints, metrics, watches
 from cpuinfer.controller.context import Context
 from cpuinfer.controller.lease import Lease
-from cpuinfer.controller.queue import WorkQueue
+from cpuinfer.controller.queue import Lane
 from cpuinfer.controller.reconciler import reconcile
 from cpuinfer.core.settings import Settings
 
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _WORKERS = 8
 _RESYNC_SECONDS = 600
+_RESYNC_PAUSE_SECONDS = 0.5
 _DISCOVERY_SECONDS = 5
 
 
@@ -63,8 +64,7 @@ async def run(settings: Settings, process: Process) -> None:
 
 
 async def _lead(kube: Kube, settings: Settings, process: Process, lease: Lease | None, stop: asyncio.Event) -> None:
-    queue = WorkQueue()
-    context = Context(kube, settings, queue.add)
+    context, missed = Context(kube, settings), asyncio.Event()
     scopes: list[str | None] = [*process.namespaces] or [None]
 
     async def resync(restore_updates: bool = False) -> None:
@@ -75,11 +75,22 @@ async def _lead(kube: Kube, settings: Settings, process: Process, lease: Lease |
                 key = service["metadata"]["namespace"], service["metadata"]["name"]
                 if restore_updates:
                     context.updates.note(key, Status.model_validate(service.get("status", {})))
-                queue.add(key)
+                context.queue.add(key, Lane.ROUTINE)
+
+    async def resync_when_due() -> None:
+        """Watches break together, and one resync does for them all."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(missed.wait(), _RESYNC_SECONDS)
+        missed.clear()
+        try:
+            await resync()
+        except TRANSIENT_ERRORS:
+            missed.set()
+            raise
 
     async def discover() -> None:
         if await context.survey.read_kinds():
-            await resync()
+            missed.set()
 
     async def keep_lease() -> None:
         await (lease.keep() if lease else asyncio.Future())
@@ -89,13 +100,13 @@ async def _lead(kube: Kube, settings: Settings, process: Process, lease: Lease |
         # No pass may plan for a cluster that has not been seen, or start an update beyond the limit.
         await context.survey.read_kinds()
         await resync(restore_updates=True)
-        watched = [(kind, namespace) for kind in (kinds.SECRET, kinds.CONFIG_MAP) for namespace in scopes]
+        watched = [(kind, namespace) for kind in kinds.CHILDREN for namespace in scopes]
         if settings.shared_token_secret and process.namespaces and settings.namespace not in process.namespaces:
             watched.append((kinds.SECRET, settings.namespace))
         await _first_of(
-            *(queue.work(partial(reconcile, context)) for _ in range(_WORKERS)),
-            *(watches.watch_metadata(context, kind, namespace, resync) for kind, namespace in watched),
-            _every(_RESYNC_SECONDS, resync),
+            *(context.queue.work(partial(reconcile, context)) for _ in range(_WORKERS)),
+            *(watches.watch_metadata(context, kind, namespace, missed) for kind, namespace in watched),
+            _every(_RESYNC_PAUSE_SECONDS, resync_when_due),
             _every(_DISCOVERY_SECONDS, discover),
             # Last, because on its way out kopf waits for every task that was created after its own.
             watches.watch_objects(context, process.namespaces, stop),

@@ -1,10 +1,14 @@
 """A work queue with the guarantees of client-go's: a key waits at most once, and is never worked on twice at once."""
 
 import asyncio
+import itertools
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
 
 from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS
+from cpuinfer.api.base import Json
 from cpuinfer.controller import metrics
 from cpuinfer.core.updates import Key
 
@@ -12,38 +16,77 @@ log = logging.getLogger(__name__)
 
 _FIRST_RETRY_SECONDS = 0.25
 _LONGEST_RETRY_SECONDS = 60
+# With many services to look at again, each waits longer, so that looking does not fill the workers' time.
+_POLLS_PER_SECOND = 10
+
+Handler = Callable[[Key], Awaitable[float | None]]
+
+
+class Lane(IntEnum):
+    URGENT = 0
+    """Somebody is waiting: for an edit, or for a replica."""
+    CHANGED = 1
+    ROUTINE = 2
+
+
+def version(metadata: Json) -> int:
+    return hash((metadata["uid"], metadata["resourceVersion"]))
+
+
+@dataclass
+class _Call:
+    lane: Lane
+    causes: set[int | None] = field(default_factory=set)
+    """The versions of the objects that changed. None is any other cause."""
 
 
 class WorkQueue:
     def __init__(self) -> None:
-        self._due: asyncio.Queue[Key] = asyncio.Queue()
-        self._dirty: set[Key] = set()
+        self._due: asyncio.PriorityQueue[tuple[Lane, int, Key]] = asyncio.PriorityQueue()
+        self._arrivals = itertools.count()
+        self._calls: dict[Key, _Call] = {}
         self._working: set[Key] = set()
+        self._seen: dict[Key, set[int]] = {}
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._retry_seconds: dict[Key, float] = {}
-        metrics.QUEUE_DEPTH.set_function(self._due.qsize)
+        metrics.QUEUE_DEPTH.set_function(lambda: len(self._calls))
 
-    def add(self, key: Key) -> None:
-        if key not in self._dirty and key not in self._working:
-            self._due.put_nowait(key)
-        self._dirty.add(key)
+    def add(self, key: Key, lane: Lane = Lane.CHANGED, cause: int | None = None) -> None:
+        call = self._calls.get(key)
+        if call is None or lane < call.lane:
+            call = self._calls[key] = _Call(lane, call.causes if call else set())
+            self._line_up(key)
+        call.causes.add(cause)
 
-    async def work(self, handle: Callable[[Key], Awaitable[float | None]]) -> None:
+    def saw(self, key: Key, objects: Iterable[Json]) -> None:
+        """What this pass has read or written. The watches will tell of its writes, and that needs no further pass."""
+        self._seen.setdefault(key, set()).update(version(each["metadata"]) for each in objects)
+
+    async def work(self, handle: Handler) -> None:
         """One worker. `handle` may return the seconds after which it wants the key again."""
         while True:
-            key = await self._due.get()
-            self._dirty.remove(key)
-            self._working.add(key)
+            lane, _, key = await self._due.get()
+            # A key that moved to a faster lane leaves its old place behind.
+            if key in self._working or key not in self._calls or self._calls[key].lane != lane:
+                continue
+            if self._calls.pop(key).causes <= self._seen.get(key, set()):
+                continue
+            self._seen.pop(key, None)
             if timer := self._timers.pop(key, None):
                 timer.cancel()
+            self._working.add(key)
             delay = await self._attempt(handle, key)
             self._working.remove(key)
-            if key in self._dirty:
-                self._due.put_nowait(key)
-            elif delay is not None:
-                self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
+            if key in self._calls:
+                self._line_up(key)
+            if delay is not None:
+                delay = max(delay, len(self._timers) / _POLLS_PER_SECOND)
+                self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key, Lane.ROUTINE)
 
-    async def _attempt(self, handle: Callable[[Key], Awaitable[float | None]], key: Key) -> float | None:
+    def _line_up(self, key: Key) -> None:
+        self._due.put_nowait((self._calls[key].lane, next(self._arrivals), key))
+
+    async def _attempt(self, handle: Handler, key: Key) -> float | None:
         retry_seconds = self._retry_seconds.pop(key, _FIRST_RETRY_SECONDS)
         try:
             with metrics.PASS_SECONDS.time():

@@ -53,6 +53,7 @@ async def reconcile(context: Context, key: Key) -> float | None:
             else Verdict(False, UPDATING, "An automatic update is rolling out.")
         )
     await report.publish(context, manifest, finding, _facts(scope, outcome), outcome.verdicts)
+    context.queue.saw(key, [manifest, *scope.live])
     return None if finding.reason.outlook is Outlook.FINE else _POLL_SECONDS.get(finding.reason, _USUAL_POLL_SECONDS)
 
 

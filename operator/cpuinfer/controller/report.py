@@ -34,20 +34,23 @@ async def publish(
     status = status.model_copy(update={"conditions": conditions})
 
     if _comparable(status) != _comparable(previous):
-        await context.kube.set_status(kinds.INFERENCE_SERVICE, manifest, status.to_json())
+        written = await context.kube.set_status(kinds.INFERENCE_SERVICE, manifest, status.to_json())
+        # An edit that slipped in meanwhile is in that version too, and still needs its pass.
+        if all(written["metadata"].get(each) == metadata.get(each) for each in ("generation", "annotations")):
+            context.queue.saw(key, [written])
         for condition in conditions:
             earlier = previous.condition(condition.type)
             if condition.type in ("Ready", "Exposed") and (not earlier or earlier.reason != condition.reason):
                 await _announce(context, manifest, condition)
     metrics.READY.labels(*key).set(finding.reason.outlook is Outlook.FINE)
     for due in context.updates.note(key, status):
-        context.wake(due)
+        context.queue.add(due)
 
 
 def forget(context: Context, key: Key) -> None:
     metrics.READY.remove(*key)
     for due in context.updates.note(key, None):
-        context.wake(due)
+        context.queue.add(due)
 
 
 def _comparable(status: Status) -> Json:

@@ -25,6 +25,7 @@ class Scope:
     wanted: set[tuple[str, str]] = field(default_factory=set)
     """The children that this pass has asked for. Others are left over."""
     notes: list[str] = field(default_factory=list)
+    _parsed: dict[str, Revision] = field(default_factory=dict)
 
     @classmethod
     async def observe(cls, context: Context, service: InferenceService) -> Self:
@@ -43,7 +44,9 @@ class Scope:
 
     @property
     def revisions(self) -> list[Revision]:
-        return [Revision.of(record) for record in self.records]
+        records = {record["metadata"]["uid"]: record for record in self.records}
+        self._parsed = {uid: self._parsed.get(uid) or Revision.of(record) for uid, record in records.items()}
+        return list(self._parsed.values())
 
     @property
     def rollout(self) -> Rollout:

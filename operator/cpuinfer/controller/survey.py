@@ -27,6 +27,6 @@ class Survey:
 
     async def read_kinds(self) -> bool:
         """Whether they have changed."""
-        optional = (*kinds.EXPOSURES, kinds.SECURITY_CONSTRAINTS)
-        before, self._served = self._served, frozenset([kind for kind in optional if await self._kube.serves(kind)])
+        served = [kind for kind in kinds.OPTIONAL if await self._kube.serves(kind)]
+        before, self._served = self._served, frozenset(served)
         return before != self._served

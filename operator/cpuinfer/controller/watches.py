@@ -2,18 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import kopf
 
 from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS, Kube
 from cpuinfer.api import kinds
+from cpuinfer.api.base import Json
 from cpuinfer.controller.context import Context
+from cpuinfer.controller.queue import Lane, version
 
 log = logging.getLogger(__name__)
 
-_CHILDREN = (kinds.DEPLOYMENT, kinds.SERVICE, kinds.CLAIM, kinds.POD, kinds.JOB, kinds.REVISION, kinds.BUDGET)
 _RECONNECT_SECONDS = 1
 
 
@@ -22,25 +23,23 @@ def _selector(kind: kinds.Kind) -> tuple[str, str, str]:
 
 
 async def watch_objects(context: Context, namespaces: Sequence[str], stop: asyncio.Event) -> None:
-    """Services, their children and nodes. Returns on SIGTERM or SIGINT too, which kopf takes over."""
+    """Services and nodes. Returns on SIGTERM or SIGINT too, which kopf takes over."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.watching.server_timeout, settings.watching.client_timeout = 600, 630
-    settings.watching.chunk_size = 250
+    settings.watching.chunk_size = 100
     settings.networking.connect_timeout = 10
     settings.networking.trust_env = context.kube.configuration.client_session_kwargs is None
 
     # Only event handlers that return nothing: any other kind would write annotations or finalizers.
     @kopf.on.event(*_selector(kinds.INFERENCE_SERVICE), registry=registry)
-    async def service_changed(body: kopf.Body, **_: Any) -> None:
-        context.wake((body["metadata"]["namespace"], body["metadata"]["name"]))
-
-    async def child_changed(body: kopf.Body, **_: Any) -> None:
-        context.wake((body["metadata"]["namespace"], body["metadata"]["labels"][kinds.SERVICE_LABEL]))
-
-    for kind in (*_CHILDREN, *kinds.EXPOSURES):
-        settings.watching.label_selectors[_selector(kind)] = kinds.SERVICE_LABEL
-        kopf.on.event(*_selector(kind), registry=registry, id=kind.plural)(child_changed)
+    async def service_changed(event: kopf.RawEvent, **_: Any) -> None:
+        service: Json = dict(event["object"])
+        metadata = service["metadata"]
+        edited = 1 < metadata["generation"] != service.get("status", {}).get("observedGeneration")
+        # An event without a type comes from the list with which a watch starts.
+        lane = Lane.URGENT if edited else Lane.CHANGED if event["type"] else Lane.ROUTINE
+        context.queue.add((metadata["namespace"], metadata["name"]), lane, _cause(event["type"], metadata))
 
     @kopf.on.event(*_selector(kinds.NODE), registry=registry)
     async def node_changed(event: kopf.RawEvent, **_: Any) -> None:
@@ -75,20 +74,29 @@ async def _connection(kube: Kube, trust_env: bool) -> kopf.ConnectionInfo:
     )
 
 
-async def watch_metadata(
-    context: Context, kind: kinds.Kind, namespace: str | None, resync: Callable[[], Awaitable[None]]
-) -> None:
-    """Secrets or ConfigMaps. Users' own carry no label to filter by, and kopf would receive all their values."""
+async def watch_metadata(context: Context, kind: kinds.Kind, namespace: str | None, missed: asyncio.Event) -> None:
+    """Children, and what services refer to. kopf would receive whole objects, and every Secret's values."""
+    # Users' own Secrets and ConfigMaps carry no label to filter by.
+    selectors = {} if kind in (kinds.SECRET, kinds.CONFIG_MAP) else {"labelSelector": kinds.SERVICE_LABEL}
     while True:
         try:
-            version = await context.kube.latest_version(kind, namespace)
-            # Anything may have changed while nobody was watching.
-            await resync()
-            async for metadata in context.kube.watch_metadata(kind, namespace, version):
-                for key in context.referrers.of((kind, metadata["namespace"], metadata["name"])):
-                    context.wake(key)
-                if owner := metadata.get("labels", {}).get(kinds.SERVICE_LABEL):
-                    context.wake((metadata["namespace"], owner))
+            if kind not in kinds.OPTIONAL or kind in context.survey.cluster.served:
+                latest = await context.kube.latest_version(kind, namespace)
+                # Anything may have changed while nobody was watching.
+                missed.set()
+                async for change, metadata in context.kube.watch_metadata(kind, namespace, latest, **selectors):
+                    _wake(context, kind, change, metadata)
         except TRANSIENT_ERRORS as error:
             log.info("Watching %s again after: %r", kind.plural, error)
-            await asyncio.sleep(_RECONNECT_SECONDS)
+        await asyncio.sleep(_RECONNECT_SECONDS)
+
+
+def _wake(context: Context, kind: kinds.Kind, change: str, metadata: Json) -> None:
+    for key in context.referrers.of((kind, metadata["namespace"], metadata["name"])):
+        context.queue.add(key)
+    if owner := metadata.get("labels", {}).get(kinds.SERVICE_LABEL):
+        context.queue.add((metadata["namespace"], owner), Lane.CHANGED, _cause(change, metadata))
+
+
+def _cause(change: str | None, metadata: Json) -> int | None:
+    return None if change == "DELETED" else version(metadata)
