@@ -1,4 +1,4 @@
-# The operator, and the init container that fetches models. BASE is any image with Python 3.11 or later and venv.
+# The operator, the model download, the waker and the router. BASE is any image with Python 3.11 or later and venv.
 ARG BASE=docker.io/library/python:3.13-slim
 
 FROM ${BASE} AS builder
@@ -8,8 +8,9 @@ WORKDIR /src
 
 FROM builder AS requirements
 COPY pyproject.toml ./
-RUN python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"], sep="\n")' \
-    >requirements.txt
+RUN python3 -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+print(*project["dependencies"], sep="\n", file=open("requirements.txt", "w")); \
+print(*project["optional-dependencies"]["router"], sep="\n", file=open("router.txt", "w"))'
 
 FROM builder AS package
 COPY pyproject.toml README.md LICENSE ./
@@ -22,10 +23,11 @@ FROM ${BASE}
 USER 0
 # OpenShift picks the UID, so neither a name nor a home can come from /etc/passwd.
 ENV PATH=/opt/cpuinfer/bin:$PATH USER=cpuinfer HOME=/tmp PYTHONUNBUFFERED=1
-COPY --from=requirements /src/requirements.txt /opt/cpuinfer/
+COPY --from=requirements /src/requirements.txt /src/router.txt /opt/cpuinfer/
 # pip compiles what it installs. Slim bases leave the standard library uncompiled, which a read-only root cannot mend.
 RUN python3 -m venv /opt/cpuinfer \
  && /opt/cpuinfer/bin/pip install --no-cache-dir --requirement /opt/cpuinfer/requirements.txt \
+ && /opt/cpuinfer/bin/pip install --no-cache-dir --no-deps --requirement /opt/cpuinfer/router.txt \
  && /opt/cpuinfer/bin/pip uninstall --no-cache-dir --yes pip setuptools \
  && python3 -c 'import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path("stdlib"), quiet=2)'
 # Last, so that an edit to the source rebuilds one small layer.

@@ -91,6 +91,7 @@ spec:
           - persistentvolumeclaims
           - secrets
           - configmaps
+          - serviceaccounts
           verbs:
           - get
           - list
@@ -102,6 +103,30 @@ spec:
           - policy
           resources:
           - poddisruptionbudgets
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        - apiGroups:
+          - rbac.authorization.k8s.io
+          resources:
+          - roles
+          - rolebindings
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        - apiGroups:
+          - monitoring.coreos.com
+          resources:
+          - servicemonitors
+          - prometheusrules
           verbs:
           - get
           - list

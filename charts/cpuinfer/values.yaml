@@ -41,6 +41,14 @@ hub:
     # The namespaces that get a copy. Whoever can read Secrets there can read the token.
     namespaces: []
 
+monitoring:
+  # Give each service a ServiceMonitor and alert rules, where the Prometheus operator's CRDs exist.
+  enabled: true
+  # Labels for those, where Prometheus selects by label. kube-prometheus-stack wants {release: <its name>}.
+  labels: {}
+  # Install the Grafana dashboard as a ConfigMap that Grafana's sidecar picks up.
+  dashboard: false
+
 # Registries, as host[:port], from which oci:// models are fetched over plain HTTP.
 insecureRegistries: []
 

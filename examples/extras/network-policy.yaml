@@ -1,12 +1,12 @@
-# What models need in a namespace that denies all traffic by default. Narrow both policies to taste.
+# What models need in a namespace that denies all traffic by default. Narrow the policies to taste.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: cpuinfer-clients
 spec:
   podSelector:
-    matchLabels:
-      cpuinference.dev/component: server
+    matchExpressions:
+      - {key: cpuinference.dev/component, operator: In, values: [server, waker, router]}
   policyTypes: [Ingress]
   ingress:
     - ports:
@@ -17,6 +17,10 @@ spec:
         - namespaceSelector:
             matchLabels:
               policy-group.network.openshift.io/ingress: ""
+        # The operator reads the load of an autoscaled service. Add Prometheus's namespace here.
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: cpuinfer-system
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -40,3 +44,23 @@ spec:
     # The Hub, a bucket or a registry. A model on a claim needs neither rule.
     - ports:
         - port: 443
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: cpuinfer-fronts
+spec:
+  podSelector:
+    matchExpressions:
+      - {key: cpuinference.dev/component, operator: In, values: [waker, router]}
+  policyTypes: [Egress]
+  egress:
+    - to:
+        - podSelector:
+            matchLabels:
+              cpuinference.dev/component: server
+      ports:
+        - port: 8000
+    # The router finds the replicas through the API server.
+    - ports:
+        - port: 6443

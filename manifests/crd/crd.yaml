@@ -81,6 +81,52 @@ spec:
                 x-kubernetes-validations:
                 - message: 'apiKeySecretRef needs enabled: true'
                   rule: '!has(self.apiKeySecretRef) || !has(self.enabled) || self.enabled'
+              autoscaling:
+                description: 'Has the number of pods follow the requests. Default:
+                  off.'
+                properties:
+                  idleTimeout:
+                    description: 'How long a service with `minReplicas: 0` goes without
+                      a request before it sleeps. Default: `15m`.'
+                    minLength: 2
+                    pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
+                    type: string
+                  maxReplicas:
+                    description: 'The most replicas. Default: `minReplicas`, and at
+                      least 1.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  minReplicas:
+                    description: 'The fewest replicas. With 0 an idle service sleeps,
+                      and a request wakes it. Default: 1.'
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  scaleDownDelay:
+                    description: 'How long the load must stay lower before a replica
+                      is stopped. Default: `5m`.'
+                    minLength: 2
+                    pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
+                    type: string
+                  targetConcurrency:
+                    description: 'The requests, running and waiting, that one replica
+                      should have. Default: 8.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: minReplicas must not be above maxReplicas
+                  rule: '!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas
+                    <= self.maxReplicas'
+              balancing:
+                description: '`PrefixAware` adds a router that sends a request to
+                  the replica that has cached its beginning. Default: `Service`.'
+                enum:
+                - Service
+                - PrefixAware
+                type: string
               cache:
                 description: Where weights and compiled kernels are kept.
                 properties:
@@ -100,7 +146,8 @@ spec:
                   mode:
                     description: '`Shared` is one claim, `PerReplica` a claim that
                       lives as long as its pod, `EmptyDir` the node''s disk. Default:
-                      `Shared`.'
+                      `Shared`, or `PerReplica` where `autoscaling` can reach several
+                      replicas.'
                     enum:
                     - Shared
                     - PerReplica
@@ -232,7 +279,8 @@ spec:
                     type: array
                   timeout:
                     description: 'How long the router waits for an answer, such as
-                      `90s` or `1h30m`. Default: `10m`.'
+                      `90s` or `1h30m`. A sleeping service holds a request as long.
+                      Default: `10m`.'
                     minLength: 2
                     pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
                     type: string
@@ -406,7 +454,8 @@ spec:
                 - uri
                 type: object
               pod:
-                description: Passed to the pods and, where it applies, to Jobs.
+                description: Passed to the pods and, where it applies, to Jobs, the
+                  waker and the router.
                 properties:
                   affinity:
                     description: As on a pod, in addition to the planned affinity.
@@ -493,7 +542,8 @@ spec:
                 type: object
               replicas:
                 default: 1
-                description: The number of pods. `kubectl scale` sets it too.
+                description: The number of pods. `kubectl scale` sets it too. It is
+                  ignored under `autoscaling`.
                 maximum: 2147483647
                 minimum: 0
                 type: integer
@@ -629,7 +679,7 @@ spec:
                       type: string
                     type:
                       description: '`Ready`, `Available`, `Reconciling`, `Stalled`,
-                        `Exposed` or `UpToDate`.'
+                        `Exposed`, `UpToDate`, `Autoscaling` or `Balancing`.'
                       type: string
                   required:
                   - type

@@ -27,6 +27,8 @@ App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 FROZEN_LINE = "cpuinfer: the engine has made no progress"
 TRIAL_FAILED_LINE = "cpuinfer: a trial request failed"
+IDLE_HEADER = "x-cpuinfer-idle-seconds"
+KEY_NEEDED = "Send a valid API key as 'Authorization: Bearer <key>'."
 
 TRIALS: dict[str, tuple[str, Message]] = {
     "generate": ("/v1/completions", {"prompt": "Hello", "max_tokens": 1}),
@@ -78,29 +80,33 @@ class Guard:
         elif path == "/health/drain":
             await self.drain(receive)
             await respond(send, 200, "Drained.")
-        elif scope["type"] == "lifespan" or path in ("/metrics", "/metrics/") or is_preflight(scope):
+        elif path in ("/metrics", "/metrics/"):
+            await self.metrics(scope, receive, send)
+        elif scope["type"] == "lifespan" or is_preflight(scope):
             await self.app(scope, receive, send)
         elif self.is_authorized(scope):
             await self.serve(scope, receive, send)
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1008})
         else:
-            await respond(send, 401, "Send a valid API key as 'Authorization: Bearer <key>'.")
+            await respond(send, 401, KEY_NEEDED)
 
     def is_authorized(self, scope: Scope) -> bool:
-        if self.keys_file is None:
-            return True
-        scheme, _, offered = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-        # Read each time: the kubelet swaps the file when the Secret changes.
-        keys = split_keys(Path(self.keys_file).read_bytes())
-        return scheme.lower() == b"bearer" and any(hmac.compare_digest(offered.strip(), key.encode()) for key in keys)
+        return admits(self.keys_file, dict(scope["headers"]).get(b"authorization", b""))
+
+    async def metrics(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """vLLM's counters cannot tell when a client last asked, because they count the trials too."""
+        idle = 0 if self.requests else time.monotonic() - self.request_at
+
+        async def send_idleness(message: Message) -> None:
+            await send(with_header(message, IDLE_HEADER.encode(), b"%d" % idle))
+
+        await self.app(scope, receive, send_idleness)
 
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_closing(message: Message) -> None:
             # A client that keeps its connection would go on talking to this pod after it has left the Service.
-            if self.drains and message["type"] == "http.response.start":
-                message = {**message, "headers": [*message.get("headers", []), (b"connection", b"close")]}
-            await send(message)
+            await send(with_header(message, b"connection", b"close") if self.drains else message)
 
         self.requests += 1
         try:
@@ -180,6 +186,21 @@ class Guard:
         except Exception as error:
             return 500, repr(error).encode()
         return sent[0]["status"], b"".join(message.get("body", b"") for message in sent)
+
+
+def admits(keys_file: str | None, authorization: bytes) -> bool:
+    if keys_file is None:
+        return True
+    scheme, _, offered = authorization.partition(b" ")
+    # Read each time: the kubelet swaps the file when the Secret changes.
+    keys = split_keys(Path(keys_file).read_bytes())
+    return scheme.lower() == b"bearer" and any(hmac.compare_digest(offered.strip(), key.encode()) for key in keys)
+
+
+def with_header(message: Message, name: bytes, value: bytes) -> Message:
+    if message["type"] != "http.response.start":
+        return message
+    return {**message, "headers": [*message.get("headers", []), (name, value)]}
 
 
 def split_keys(content: bytes) -> list[str]:

@@ -53,6 +53,8 @@ CHANGES = [
     ("cache.claimName", "mine", {}),
     ("cache.retain", True, {}),
     ("replicas", 2, {}),
+    ("autoscaling.minReplicas", 2, {}),
+    ("balancing", "PrefixAware", {}),
     ("rollout.strategy", "Replace", {}),
     ("expose.type", "None", {}),
     ("expose.host", "llm.example.com", {}),
@@ -83,7 +85,10 @@ CHANGES = [
     ("pod.volumeMounts", [{"name": "tmp", "mountPath": "/scratch"}], {}),
 ]
 # These decide when objects change, and have tests of their own.
-TIMING_FIELDS = ["suspend", "rollout.updates"]
+TIMING_FIELDS = [
+    *("suspend", "rollout.updates"),
+    *(f"autoscaling.{each}" for each in ("maxReplicas", "targetConcurrency", "scaleDownDelay", "idleTimeout")),
+]
 
 
 def leaves(schema, path=""):

@@ -55,7 +55,11 @@ def test_a_new_service_is_not_healthy_before_it_is_reconciled(quiet):
     assert quiet.create(CIS, "a" * 52, spec=MODEL)["status"] == {"observedGeneration": -1}
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "examples").rglob("*.yaml")), ids=lambda path: path.stem)
+# KEDA's kind is not served here, so its example has a test of its own.
+EXAMPLES = sorted(path for path in (ROOT / "examples").rglob("*.yaml") if path.stem != "keda")
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_every_example_is_accepted(idle, quiet, path):
     applied = idle.server.kubectl("apply", "--dry-run=server", "-n", quiet.name, "-f", path)
     assert len(applied.stdout.splitlines()) == len(list(yaml.safe_load_all(path.read_text())))

@@ -80,7 +80,7 @@ class Stage:
     def serve(self, kind, shared=None):
         """Installs the kind's real CRD where there is one, else a schemaless one."""
         real = shared and shared / "crds" / f"{kind.plural}.crd.yaml"
-        manifest = yaml.safe_load(real.read_text()) if real and real.exists() else _schemaless(kind)
+        manifest = yaml.safe_load(real.read_text()) if real and real.exists() else schemaless(kind)
         self.server.kubectl("create", "--filename=-", input=json.dumps(manifest))
         eventually(lambda: self.http.get(self.cluster.path(kind)).is_success)
 
@@ -140,7 +140,7 @@ def template(space, name):
     return space.get(kinds.DEPLOYMENT, name)["spec"]["template"]
 
 
-def _schemaless(kind):
+def schemaless(kind):
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     version = {"name": kind.version, "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
     approval = {"api-approved.kubernetes.io": "unapproved, for tests"}

@@ -138,3 +138,16 @@ async def test_a_drain_waits_for_requests_and_closes_their_connections(engine, h
 def test_it_is_python_3_9_and_imports_nothing_of_ours():
     tree = ast.parse(Path(guard.__file__).read_text(), feature_version=(3, 9))
     assert not [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and "cpuinfer" in node.module]
+
+
+@guarded
+async def test_only_a_clients_request_ends_the_idleness(engine, http):
+    async def idle_seconds():
+        return int((await http.get("/metrics")).headers[guard.IDLE_HEADER])
+
+    engine.guard.request_at -= 1000
+    await until(http, "/health", 200)
+    await http.get("/v1/models")
+    assert await idle_seconds() >= 1000
+    await http.get("/v1/models", headers={"Authorization": "Bearer first"})
+    assert await idle_seconds() < 1000

@@ -129,3 +129,11 @@ def test_an_overlay_changes_the_operator_and_the_helper(tmp_path: Path) -> None:
 def test_a_mistaken_value_is_refused(values: dict[str, Any], named: str) -> None:
     with pytest.raises(Failure, match=named):
         render(values)
+
+
+def test_the_monitoring_values() -> None:
+    objects = render({"monitoring": {"enabled": False, "labels": {"release": "kps"}, "dashboard": True}})
+    [dashboard] = [each["data"] for each in objects if "grafana_dashboard" in each["metadata"].get("labels", {})]
+    assert dashboard == {"cpuinfer.json": (CHART / "files/dashboard.json").read_text()}
+    assert environment(objects)["CPUINFER_MONITORING"] == "false"
+    assert "kps" in environment(objects)["CPUINFER_MONITORING_LABELS"]

@@ -323,7 +323,7 @@ spec:
                 properties:
                   mode:
                     description: '`Shared` is one claim, `PerReplica` a claim that lives as long as its pod, `EmptyDir` the
-                      node''s disk. Default: `Shared`.'
+                      node''s disk. Default: `Shared`, or `PerReplica` where `autoscaling` can reach several replicas.'
                     enum:
                     - Shared
                     - PerReplica
@@ -360,11 +360,51 @@ spec:
                 - message: claimName needs mode Shared
                   rule: '!has(self.claimName) || !has(self.mode) || self.mode == ''Shared'''
               replicas:
-                description: The number of pods. `kubectl scale` sets it too.
+                description: The number of pods. `kubectl scale` sets it too. It is ignored under `autoscaling`.
                 maximum: 2147483647
                 minimum: 0
                 type: integer
                 default: 1
+              autoscaling:
+                description: 'Has the number of pods follow the requests. Default: off.'
+                properties:
+                  minReplicas:
+                    description: 'The fewest replicas. With 0 an idle service sleeps, and a request wakes it. Default: 1.'
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  maxReplicas:
+                    description: 'The most replicas. Default: `minReplicas`, and at least 1.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  targetConcurrency:
+                    description: 'The requests, running and waiting, that one replica should have. Default: 8.'
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  scaleDownDelay:
+                    description: 'How long the load must stay lower before a replica is stopped. Default: `5m`.'
+                    minLength: 2
+                    pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
+                    type: string
+                  idleTimeout:
+                    description: 'How long a service with `minReplicas: 0` goes without a request before it sleeps. Default:
+                      `15m`.'
+                    minLength: 2
+                    pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: minReplicas must not be above maxReplicas
+                  rule: '!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas'
+              balancing:
+                description: '`PrefixAware` adds a router that sends a request to the replica that has cached its beginning.
+                  Default: `Service`.'
+                enum:
+                - Service
+                - PrefixAware
+                type: string
               rollout:
                 description: How pods are replaced.
                 properties:
@@ -422,7 +462,8 @@ spec:
                     - secretRef
                     type: object
                   timeout:
-                    description: 'How long the router waits for an answer, such as `90s` or `1h30m`. Default: `10m`.'
+                    description: 'How long the router waits for an answer, such as `90s` or `1h30m`. A sleeping service holds
+                      a request as long. Default: `10m`.'
                     minLength: 2
                     pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
                     type: string
@@ -483,7 +524,7 @@ spec:
                 - message: 'apiKeySecretRef needs enabled: true'
                   rule: '!has(self.apiKeySecretRef) || !has(self.enabled) || self.enabled'
               pod:
-                description: Passed to the pods and, where it applies, to Jobs.
+                description: Passed to the pods and, where it applies, to Jobs, the waker and the router.
                 properties:
                   env:
                     description: Variables for vLLM and the download. A planned variable is refused.
@@ -580,7 +621,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: '`Ready`, `Available`, `Reconciling`, `Stalled`, `Exposed` or `UpToDate`.'
+                      description: '`Ready`, `Available`, `Reconciling`, `Stalled`, `Exposed`, `UpToDate`, `Autoscaling` or
+                        `Balancing`.'
                       type: string
                     status:
                       description: Whether the condition holds.

@@ -30,6 +30,11 @@ CPUINFER_CONCURRENT_UPDATES: {{ .Values.rollout.concurrentUpdates | quote }}
 CPUINFER_SHARED_TOKEN_SECRET: {{ .Values.hub.sharedToken.secretName | quote }}
 CPUINFER_SHARED_TOKEN_NAMESPACES: {{ join "," .Values.hub.sharedToken.namespaces | quote }}
 CPUINFER_INSECURE_REGISTRIES: {{ join "," .Values.insecureRegistries | quote }}
+{{- /* `helm upgrade --reuse-values` from an earlier chart has no such section. */}}
+{{- with .Values.monitoring }}
+CPUINFER_MONITORING: {{ eq (toString .enabled) "false" | ternary "false" "" | quote }}
+CPUINFER_MONITORING_LABELS: "{{ range $name, $value := .labels }}{{ $name }}={{ $value }},{{ end }}"
+{{- end }}
 CPUINFER_LEADER_ELECT: "true"
 CPUINFER_HEALTH_PORT: "8080"
 CPUINFER_LOG_LEVEL: {{ .Values.logLevel | quote }}

@@ -67,6 +67,10 @@ class Vllm:
             raise Refused("vLLM sent an answer with no tokens.")
         return Timing(arrivals[0], arrivals[-1], produced)
 
+    async def ping(self) -> None:
+        async with self._request("GET", "/v1/models", None, _TIMEOUT):
+            pass
+
     async def load(self) -> Load:
         async with self._request("GET", "/metrics", None, _METRICS_TIMEOUT) as response:
             families = text_string_to_metric_families(await response.text())

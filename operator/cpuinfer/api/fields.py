@@ -37,6 +37,7 @@ Quantity = Annotated[
     WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": _QUANTITY, "maxLength": 32, "minimum": 1}),
 ]
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Duration = Annotated[str, Field(pattern=r"^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$", min_length=2)]
 ObjectName = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", max_length=253)]
 DataKey = Annotated[str, Field(pattern=r"^[-._a-zA-Z0-9]+$", max_length=253)]
 

@@ -6,6 +6,8 @@ GROUP = "cpuinference.dev"
 
 SERVICE_LABEL = f"{GROUP}/service"
 COMPONENT_LABEL = f"{GROUP}/component"
+BACKEND_LABEL = f"{GROUP}/backend"
+KEYS_ANNOTATION = f"{GROUP}/keys-version"
 REPLAN_ANNOTATION = f"{GROUP}/replan"
 TEMPLATE_ANNOTATION = f"{GROUP}/template"
 APPLIED_ANNOTATION = f"{GROUP}/applied"
@@ -31,17 +33,24 @@ NODE = Kind("", "v1", "nodes", "Node")
 POD = Kind("", "v1", "pods", "Pod")
 SECRET = Kind("", "v1", "secrets", "Secret")
 SERVICE = Kind("", "v1", "services", "Service")
+ACCOUNT = Kind("", "v1", "serviceaccounts", "ServiceAccount")
 DEPLOYMENT = Kind("apps", "v1", "deployments", "Deployment")
 REVISION = Kind("apps", "v1", "controllerrevisions", "ControllerRevision")
 JOB = Kind("batch", "v1", "jobs", "Job")
 LEASE = Kind("coordination.k8s.io", "v1", "leases", "Lease")
 BUDGET = Kind("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget")
+ROLE = Kind("rbac.authorization.k8s.io", "v1", "roles", "Role")
+ROLE_BINDING = Kind("rbac.authorization.k8s.io", "v1", "rolebindings", "RoleBinding")
+SERVICE_MONITOR = Kind("monitoring.coreos.com", "v1", "servicemonitors", "ServiceMonitor")
+ALERT_RULES = Kind("monitoring.coreos.com", "v1", "prometheusrules", "PrometheusRule")
 INGRESS = Kind("networking.k8s.io", "v1", "ingresses", "Ingress")
 HTTP_ROUTE = Kind("gateway.networking.k8s.io", "v1", "httproutes", "HTTPRoute")
 ROUTE = Kind("route.openshift.io", "v1", "routes", "Route")
 SECURITY_CONSTRAINTS = Kind("security.openshift.io", "v1", "securitycontextconstraints", "SecurityContextConstraints")
 
 EXPOSURES = (ROUTE, INGRESS, HTTP_ROUTE)
-OPTIONAL = (*EXPOSURES, SECURITY_CONSTRAINTS)
+MONITORS = (SERVICE_MONITOR, ALERT_RULES)
+GRANTS = (ACCOUNT, ROLE, ROLE_BINDING)
+OPTIONAL = (*EXPOSURES, *MONITORS, SECURITY_CONSTRAINTS)
 """Those that a cluster may not serve."""
-CHILDREN = (DEPLOYMENT, SERVICE, CLAIM, SECRET, CONFIG_MAP, POD, JOB, REVISION, BUDGET, *EXPOSURES)
+CHILDREN = (DEPLOYMENT, SERVICE, CLAIM, SECRET, CONFIG_MAP, POD, JOB, REVISION, BUDGET, *GRANTS, *EXPOSURES, *MONITORS)

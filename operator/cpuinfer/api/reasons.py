@@ -20,6 +20,7 @@ class Reason(Enum):
 
     Serving = Outlook.FINE, "The current spec answers."
     ScaledToZero = Outlook.FINE, "`replicas` is 0."
+    Sleeping = Outlook.FINE, "It was idle, and has no replica until a request wakes it."
 
     # Before a pod
     Inspecting = Outlook.WORKING, "The model's files are being listed."
@@ -70,6 +71,11 @@ class Reason(Enum):
         Outlook.STALLED,
         "The API server, Pod Security, a LimitRange or a policy refused an object.",
         "Change what the quoted message names.",
+    )
+    WakerNotReady = (
+        Outlook.WAITING,
+        "The service sleeps, and the pod that would take its requests is not ready.",
+        "Look at the Deployment `<name>-waker`. The service wakes after a minute of this.",
     )
     Suspended = Outlook.STALLED, "`suspend` is set and the current spec is not applied.", "Unset `suspend`."
 

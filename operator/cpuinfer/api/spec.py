@@ -1,12 +1,14 @@
 """The spec of a CpuInferenceService. The CRD and the API reference are generated from it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
+from pydantic_core import PydanticCustomError
 
 from cpuinfer.api.fields import (
     Count,
     DataKey,
+    Duration,
     KeyReference,
     ObjectName,
     Passthrough,
@@ -20,6 +22,7 @@ Task = Literal["generate", "embed", "rerank"]
 Dtype = Literal["bfloat16", "float32", "float16"]
 ProfileName = Literal["redhat", "upstream", "openeuler", "community", "custom"]
 ExposeType = Literal["Auto", "Route", "Ingress", "HTTPRoute", "None"]
+CacheMode = Literal["Shared", "PerReplica", "EmptyDir"]
 Updates = Literal["Manual", "Automatic"]
 
 _URI = r"^((hf|pvc|s3|oci)://\S+|https://huggingface\.co/\S+|[\w.-]+/[\w.-]+)$"
@@ -146,9 +149,9 @@ class CacheSpec(Strict):
         ),
     )
 
-    mode: Literal["Shared", "PerReplica", "EmptyDir"] | None = None
+    mode: CacheMode | None = None
     """`Shared` is one claim, `PerReplica` a claim that lives as long as its pod, `EmptyDir` the node's disk.
-    Default: `Shared`."""
+    Default: `Shared`, or `PerReplica` where `autoscaling` can reach several replicas."""
     size: Quantity | None = None
     """Default: room for the model and a second revision of it."""
     storage_class_name: str | None = None
@@ -167,6 +170,36 @@ class RolloutSpec(Strict):
     updates: Updates | None = None
     """Whether a newer operator's defaults and images roll the pods. Default: the administrator's, `Manual` as
     shipped."""
+
+
+_BOUNDS_REVERSED = "minReplicas must not be above maxReplicas"
+
+
+class AutoscalingSpec(Strict):
+    model_config = rules(
+        ("!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas", _BOUNDS_REVERSED)
+    )
+
+    min_replicas: int = Field(1, ge=0, le=2**31 - 1)
+    """The fewest replicas. With 0 an idle service sleeps, and a request wakes it. Default: 1."""
+    max_replicas: Count | None = None
+    """The most replicas. Default: `minReplicas`, and at least 1."""
+    target_concurrency: Count = 8
+    """The requests, running and waiting, that one replica should have. Default: 8."""
+    scale_down_delay: Duration = "5m"
+    """How long the load must stay lower before a replica is stopped."""
+    idle_timeout: Duration = "15m"
+    """How long a service with `minReplicas: 0` goes without a request before it sleeps."""
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if self.min_replicas > self.most:
+            raise PydanticCustomError("bounds", _BOUNDS_REVERSED)
+        return self
+
+    @property
+    def most(self) -> int:
+        return self.max_replicas or max(1, self.min_replicas)
 
 
 class Tls(Strict):
@@ -192,8 +225,8 @@ class ExposeSpec(Strict):
     """The host name. Default: generated for a Route, any host otherwise."""
     tls: Tls | None = None
     """The certificate. Default: the router's own."""
-    timeout: str = Field("10m", pattern=r"^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$", min_length=2)
-    """How long the router waits for an answer, such as `90s` or `1h30m`."""
+    timeout: Duration = "10m"
+    """How long the router waits for an answer, such as `90s` or `1h30m`. A sleeping service holds a request as long."""
     ingress_class_name: ObjectName | None = None
     """The class of an Ingress."""
     parent_refs: list[Passthrough] = Field([], max_length=32)
@@ -273,7 +306,11 @@ class Spec(Strict):
     cache: CacheSpec = CacheSpec()
     """Where weights and compiled kernels are kept."""
     replicas: int = Field(1, ge=0, le=2**31 - 1)
-    """The number of pods. `kubectl scale` sets it too."""
+    """The number of pods. `kubectl scale` sets it too. It is ignored under `autoscaling`."""
+    autoscaling: AutoscalingSpec | None = None
+    """Has the number of pods follow the requests. Default: off."""
+    balancing: Literal["Service", "PrefixAware"] = "Service"
+    """`PrefixAware` adds a router that sends a request to the replica that has cached its beginning."""
     rollout: RolloutSpec = RolloutSpec()
     """How pods are replaced."""
     suspend: bool = False
@@ -283,4 +320,15 @@ class Spec(Strict):
     auth: AuthSpec = AuthSpec()
     """The API key."""
     pod: PodSpec = PodSpec()
-    """Passed to the pods and, where it applies, to Jobs."""
+    """Passed to the pods and, where it applies, to Jobs, the waker and the router."""
+
+    @property
+    def can_sleep(self) -> bool:
+        return self.autoscaling is not None and self.autoscaling.min_replicas == 0
+
+    @property
+    def cache_mode(self) -> CacheMode:
+        # One claim would keep every replica on one node, where there is no room to scale into.
+        spreads = self.autoscaling and self.autoscaling.most > 1
+        shareable = self.cache.claim_name or self.cache.access_mode == "ReadWriteMany"
+        return self.cache.mode or ("PerReplica" if spreads and not shareable else "Shared")

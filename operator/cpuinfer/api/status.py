@@ -43,7 +43,7 @@ class Pin(Model):
 
 class Condition(Model):
     type: str
-    """`Ready`, `Available`, `Reconciling`, `Stalled`, `Exposed` or `UpToDate`."""
+    """`Ready`, `Available`, `Reconciling`, `Stalled`, `Exposed`, `UpToDate`, `Autoscaling` or `Balancing`."""
     status: Literal["True", "False", "Unknown"]
     """Whether the condition holds."""
     reason: str

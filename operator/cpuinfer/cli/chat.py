@@ -46,7 +46,7 @@ def chat(
 
     if prompt is None and sys.stdin.isatty():
         service = cluster.run(kubeconfig, context, namespace, lambda kube: cluster.get_service(kube, name))
-        if not service.status.ready_replicas:
+        if not service.status.ready_replicas and not cluster.is_asleep(service):
             raise cluster.not_ready(service)
         _converse(name, answer)
         return

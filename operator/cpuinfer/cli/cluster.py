@@ -13,7 +13,9 @@ from cpuinfer.adapters.kubernetes import ApiError
 from cpuinfer.adapters.vllm import Refused, Vllm, VllmError, open_vllm
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
+from cpuinfer.api.reasons import Reason
 from cpuinfer.api.resource import NAME_PATTERN, InferenceService
+from cpuinfer.cli import display
 from cpuinfer.cli.options import CommandError
 from cpuinfer.core import rollout
 from cpuinfer.core.command import PORT
@@ -71,6 +73,11 @@ def not_ready(service: InferenceService) -> CommandError:
     return CommandError(f"{service.name} is not ready. {why}")
 
 
+def is_asleep(service: InferenceService) -> bool:
+    ready = service.status.condition("Ready")
+    return ready is not None and ready.reason == Reason.Sleeping.name
+
+
 def outside_url(service: InferenceService) -> str | None:
     return service.status.url if service.status.url != internal_url(service) else None
 
@@ -78,7 +85,7 @@ def outside_url(service: InferenceService) -> str | None:
 @asynccontextmanager
 async def reach(kube: UserKube, service: InferenceService, port_forward: bool = False) -> AsyncIterator[Vllm]:
     """A client with the service's key: at its outside address, else through a forwarded port."""
-    if not service.status.ready_replicas:
+    if not service.status.ready_replicas and not is_asleep(service):
         raise not_ready(service)
     connection = await kube.get(kinds.SECRET, service.namespace, secrets.connection_name(service))
     model, key = (secrets.read(connection, name).decode() for name in ("MODEL", secrets.API_KEY))
@@ -86,15 +93,34 @@ async def reach(kube: UserKube, service: InferenceService, port_forward: bool = 
     if not port_forward and (url := outside_url(service)):
         try:
             async with open_vllm(url, model, key, use_proxy=True) as vllm:
+                if is_asleep(service):
+                    await _wake(vllm, service)
                 yield vllm
         except VllmError as error:
             raise (error if isinstance(error, Refused) else VllmError(f"{error} Try --port-forward.")) from None
         return
-    pods = [pod for pod in await server_pods(kube, service) if rollout.is_active(pod) and rollout.is_ready(pod)]
-    if not pods:
-        raise CommandError(f"No pod of {service.name} is ready. See `cpuinfer status {service.name}`.")
-    async with forward(kube, pods[0]["metadata"]["name"], PORT) as url, open_vllm(url, model, key) as vllm:
+    if is_asleep(service):
+        async with _forwarded(kube, service, "waker", model, key) as vllm:
+            await _wake(vllm, service)
+    async with _forwarded(kube, service, "server", model, key) as vllm:
         yield vllm
+
+
+@asynccontextmanager
+async def _forwarded(
+    kube: UserKube, service: InferenceService, component: str, model: str, key: str
+) -> AsyncIterator[Vllm]:
+    pods = await kube.list(kinds.POD, service.namespace, labelSelector=selector_query(service, component))
+    ready = [pod["metadata"]["name"] for pod in pods if rollout.is_active(pod) and rollout.is_ready(pod)]
+    if not ready:
+        raise CommandError(f"No pod of {service.name} is ready. See `cpuinfer status {service.name}`.")
+    async with forward(kube, ready[0], PORT) as url, open_vllm(url, model, key) as vllm:
+        yield vllm
+
+
+async def _wake(vllm: Vllm, service: InferenceService) -> None:
+    display.show(f"Waking {service.name}, which takes as long as a start.", stderr=True)
+    await vllm.ping()
 
 
 async def _names(kube: UserKube) -> list[str]:

@@ -21,6 +21,12 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(text.replace(",", " ").split())
 
 
+def _labels(text: str) -> dict[str, str]:
+    if malformed := [pair for pair in _names(text) if pair.count("=") != 1]:
+        raise typer.BadParameter(f"{malformed[0]} is not label=value.", param_hint="--monitoring-labels")
+    return dict(pair.split("=") for pair in _names(text))
+
+
 def operator(
     watch_namespaces: Annotated[
         str, _setting("WATCH_NAMESPACES", "Namespaces to serve, with commas. Empty: all.")
@@ -48,6 +54,10 @@ def operator(
     ca_bundle: Annotated[
         Path | None, _setting("CA_BUNDLE", "A PEM file to trust beside the system's.", exists=True, dir_okay=False)
     ] = None,
+    monitoring: Annotated[
+        bool, _setting("MONITORING", "Give each service a ServiceMonitor and alert rules, where their CRDs exist.")
+    ] = Settings.monitoring,
+    monitoring_labels: Annotated[str, _setting("MONITORING_LABELS", "Labels for those, as a=b with commas.")] = "",
     leader_elect: Annotated[bool, _setting("LEADER_ELECT", "Work only while holding a Lease.")] = False,
     health_port: Annotated[int | None, _setting("HEALTH_PORT", "Serve /healthz, /readyz and /metrics here.")] = None,
     log_level: Annotated[
@@ -80,6 +90,8 @@ def operator(
         shared_token_namespaces=_names(shared_token_namespaces),
         download_env={name: value for name, value in download_env.items() if value},
         ca_bundle=ca_bundle.read_text() if ca_bundle else None,
+        monitoring=monitoring,
+        monitoring_labels=_labels(monitoring_labels),
     )
     logs.configure(log_level)
     try:

@@ -19,7 +19,8 @@ def render(
     """
     from cpuinfer.cli import display
     from cpuinfer.cli.offline import Target, plan_files
-    from cpuinfer.core.children import Credentials, children
+    from cpuinfer.core.children import Credentials, children, first_traffic
+    from cpuinfer.core.objects import front
     from cpuinfer.core.objects.exposure import exposure, wanted_kind
     from cpuinfer.core.settings import Settings
 
@@ -28,6 +29,8 @@ def render(
     for planned in plan_files(filenames, namespace, target, model_dirs or []):
         # Any placeholder would be a working key for whoever applies this. An empty one admits nobody.
         objects += children(planned.service, planned.revision, Credentials(api_key=""))
+        traffic = first_traffic(planned.service, planned.revision)
+        objects += front.objects(planned.service, traffic, "", planned.cluster, Settings())
         if kind := wanted_kind(planned.service, planned.cluster, Settings()):
             objects.append(exposure(planned.service, kind))
     display.show_manifests(objects, output)

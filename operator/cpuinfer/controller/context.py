@@ -1,6 +1,7 @@
 """What all passes share. None of it would be missed after a restart."""
 
 from cpuinfer.adapters.kubernetes import Kube
+from cpuinfer.controller.autoscalers import Autoscalers
 from cpuinfer.controller.evidence import Evidence
 from cpuinfer.controller.listings import HubListings
 from cpuinfer.controller.queue import WorkQueue
@@ -15,6 +16,7 @@ class Context:
         self.kube = kube
         self.settings = settings
         self.queue = WorkQueue()
+        self.autoscalers = Autoscalers(self.queue)
         self.survey = Survey(kube)
         self.hub = HubListings(self.queue.add)
         self.evidence = Evidence(kube)

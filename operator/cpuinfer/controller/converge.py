@@ -10,19 +10,21 @@ from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.controller.jobs import finished_pod
 from cpuinfer.controller.live import identity
 from cpuinfer.controller.scope import Scope
+from cpuinfer.controller.steering import steer
 from cpuinfer.core.admission import admission
 from cpuinfer.core.children import Credentials, children
 from cpuinfer.core.conditions import Verdict
-from cpuinfer.core.objects import cache, exposure, jobs, secrets, server
+from cpuinfer.core.objects import cache, exposure, jobs, monitoring, secrets, server
 from cpuinfer.core.revision import Revision
 from cpuinfer.core.rollout import template_hash
+from cpuinfer.core.traffic import Traffic
 
 
-async def apply_children(scope: Scope, revision: Revision) -> None:
-    service = scope.service
+async def apply_children(scope: Scope, revision: Revision) -> Traffic:
+    service, traffic = scope.service, steer(scope, revision)
     credentials = Credentials(await _api_key(scope), await scope.references.shared_token())
     claim = scope.live.get(kinds.CLAIM, cache.own_claim_name(service))
-    manifests = children(service, revision, credentials, claim)
+    manifests = children(service, revision, credentials, claim, traffic)
     scope.wanted.update(map(identity, manifests))
     for manifest in manifests:
         scope.live.check_free(manifest)
@@ -34,6 +36,7 @@ async def apply_children(scope: Scope, revision: Revision) -> None:
     for leftover in (*scope.live.all(kinds.SECRET), *scope.live.all(kinds.BUDGET)):
         if identity(leftover) not in scope.wanted:
             await scope.live.delete(leftover)
+    return traffic
 
 
 async def _api_key(scope: Scope) -> str:
@@ -83,6 +86,18 @@ async def expose(scope: Scope) -> tuple[Verdict | None, str | None]:
         if other != kind and (leftover := scope.live.get(other, service.name)):
             await scope.live.delete(leftover)
     return admission(live) if live else (None, None)
+
+
+async def monitor(scope: Scope, traffic: Traffic) -> None:
+    """Somebody's own monitor of the same name, or a refusal, is no reason not to be Ready."""
+    for manifest in monitoring.objects(scope.service, traffic, scope.cluster, scope.context.settings):
+        try:
+            await scope.apply(manifest)
+        except Problem as problem:
+            scope.notes.append(f"No {manifest['kind']} was made. {problem.message}")
+    for kind in kinds.MONITORS:
+        if (leftover := scope.live.get(kind, scope.service.name)) and identity(leftover) not in scope.wanted:
+            await scope.live.delete(leftover)
 
 
 async def retire(scope: Scope, revision: Revision) -> None:

@@ -11,9 +11,9 @@ from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.resource import InferenceService
-from cpuinfer.core import diagnosis, drift
+from cpuinfer.core import diagnosis, drift, rollout
 from cpuinfer.core.cluster import Cluster
-from cpuinfer.core.objects import cache, secrets
+from cpuinfer.core.objects import cache, front, secrets
 from cpuinfer.core.objects.meta import is_ours
 
 log = logging.getLogger(__name__)
@@ -33,13 +33,15 @@ class Live:
     def __init__(self, kube: Kube, service: InferenceService, objects: list[Json]) -> None:
         self._kube, self._service = kube, service
         self._objects = {identity(each): each for each in objects}
+        self._has_fronts = False
 
     @classmethod
     async def read(cls, kube: Kube, service: InferenceService, cluster: Cluster) -> Self:
         """Fixed names are read without a selector, so that somebody else's object of that name is seen too."""
-        exposures = [kind for kind in kinds.EXPOSURES if kind in cluster.served]
+        optional = [kind for kind in (*kinds.EXPOSURES, *kinds.MONITORS) if kind in cluster.served]
         named = [
-            *((kind, service.name) for kind in (kinds.DEPLOYMENT, kinds.SERVICE, kinds.BUDGET, *exposures)),
+            *((kind, service.name) for kind in (kinds.DEPLOYMENT, kinds.SERVICE, kinds.BUDGET, *optional)),
+            (kinds.SERVICE, front.backend_name(service)),
             (kinds.CLAIM, cache.own_claim_name(service)),
             (kinds.SECRET, secrets.connection_name(service)),
             (kinds.SECRET, secrets.token_copy_name(service)),
@@ -49,7 +51,18 @@ class Live:
             asyncio.gather(*(kube.get(kind, service.namespace, name) for kind, name in named)),
             asyncio.gather(*(kube.list(kind, service.namespace, labelSelector=selector) for kind in _LISTED)),
         )
-        return cls(kube, service, [*filter(None, found), *(each for items in lists for each in items)])
+        live = cls(kube, service, [*filter(None, found), *(each for items in lists for each in items)])
+        if live.get(kinds.SERVICE, front.backend_name(service)):
+            await live.read_fronts()
+        return live
+
+    async def read_fronts(self) -> None:
+        """Most services have none, and are spared these requests."""
+        if not self._has_fronts:
+            self._has_fronts, service = True, self._service
+            named = [(kinds.DEPLOYMENT, "waker"), *((kind, "router") for kind in (kinds.DEPLOYMENT, *kinds.GRANTS))]
+            reads = (self._kube.get(kind, service.namespace, front.name(service, each)) for kind, each in named)
+            self._objects |= {identity(each): each for each in await asyncio.gather(*reads) if each}
 
     def __iter__(self) -> Iterator[Json]:
         return iter(self._objects.values())
@@ -64,6 +77,9 @@ class Live:
     def pods(self, component: str) -> list[Json]:
         pods = (each for each in self._objects.values() if each["kind"] == kinds.POD.name)
         return [pod for pod in pods if pod["metadata"]["labels"].get(kinds.COMPONENT_LABEL) == component]
+
+    def ready_pods(self, component: str) -> list[Json]:
+        return [pod for pod in self.pods(component) if rollout.is_active(pod) and rollout.is_ready(pod)]
 
     def check_free(self, manifest: Json) -> None:
         live = self._objects.get(identity(manifest))

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -113,7 +113,8 @@ async def _lead(kube: Kube, settings: Settings, process: Process, lease: Lease |
         )
 
     metrics.LEADER.set(1)
-    await _first_of(keep_lease(), work())
+    async with aclosing(context.autoscalers):
+        await _first_of(keep_lease(), work())
 
 
 async def _every(seconds: float, action: Callable[[], Awaitable[None]]) -> None:

@@ -6,6 +6,7 @@ from cpuinfer import guard
 from cpuinfer.adapters.kubernetes import Kube
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
+from cpuinfer.api.fields import Reference
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.core.objects import secrets
@@ -59,11 +60,11 @@ class References:
             return _first_line(await self._value("auth.apiKeySecretRef", reference.name, reference.key))
         return None
 
+    async def keys_version(self) -> str | None:
+        return await self._version("auth.apiKeySecretRef", self._service.spec.auth.api_key_secret_ref)
+
     async def credentials_version(self) -> str | None:
-        if reference := self._service.spec.model.credentials_secret_ref:
-            secret = await self._secret("model.credentialsSecretRef", reference.name)
-            return str(secret["metadata"]["resourceVersion"])
-        return None
+        return await self._version("model.credentialsSecretRef", self._service.spec.model.credentials_secret_ref)
 
     async def certificate(self) -> Certificate | None:
         if tls := self._service.spec.expose.tls:
@@ -83,6 +84,9 @@ class References:
             Reason.ConfigMapNotFound,
             f"The ConfigMap {reference.name} {fact}. Create it, or correct model.chatTemplate.configMapKeyRef.",
         )
+
+    async def _version(self, field: str, reference: Reference | None) -> str | None:
+        return str((await self._secret(field, reference.name))["metadata"]["resourceVersion"]) if reference else None
 
     async def _value(self, field: str, name: str, key: str) -> bytes:
         value = secrets.read(await self._secret(field, name), key)

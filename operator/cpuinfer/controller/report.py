@@ -16,6 +16,9 @@ from cpuinfer.core.updates import Key
 
 log = logging.getLogger(__name__)
 
+_ANNOUNCED = ("Ready", "Exposed", "Autoscaling", "Balancing")
+# Every start goes through these.
+_PASSING = ("Pending", "RouterNotReady", "WakerNotReady")
 _TRANSIENT_FAULTS = (Reason.SourceUnreachable, Reason.RateLimited, Reason.EngineFrozen)
 
 
@@ -40,7 +43,7 @@ async def publish(
             context.queue.saw(key, [written])
         for condition in conditions:
             earlier = previous.condition(condition.type)
-            if condition.type in ("Ready", "Exposed") and (not earlier or earlier.reason != condition.reason):
+            if condition.type in _ANNOUNCED and (not earlier or earlier.reason != condition.reason):
                 await _announce(context, manifest, condition)
     metrics.READY.labels(*key).set(finding.reason.outlook is Outlook.FINE)
     for due in context.updates.note(key, status):
@@ -49,6 +52,7 @@ async def publish(
 
 def forget(context: Context, key: Key) -> None:
     metrics.READY.remove(*key)
+    context.autoscalers.forget(key)
     for due in context.updates.note(key, None):
         context.queue.add(due)
 
@@ -58,8 +62,8 @@ def _comparable(status: Status) -> Json:
 
 
 def _is_warning(condition: Condition) -> bool:
-    if condition.type == "Exposed":
-        return condition.status == "False" and condition.reason != "Pending"
+    if condition.type != "Ready":
+        return condition.status == "False" and condition.reason not in _PASSING
     reason = Reason[condition.reason]
     return reason.outlook in (Outlook.WAITING, Outlook.STALLED) or reason in _TRANSIENT_FAULTS
 

@@ -25,6 +25,7 @@ class Scope:
     wanted: set[tuple[str, str]] = field(default_factory=set)
     """The children that this pass has asked for. Others are left over."""
     notes: list[str] = field(default_factory=list)
+    missing_metrics: str | None = None
     _parsed: dict[str, Revision] = field(default_factory=dict)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""Every object that a service should have."""
+"""The objects that every service has."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ from cpuinfer.api.base import Json
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.core.objects import cache, secrets, server, workload
 from cpuinfer.core.revision import Revision
+from cpuinfer.core.traffic import Traffic, first_replicas
 
 
 @dataclass(frozen=True)
@@ -15,9 +16,14 @@ class Credentials:
 
 
 def children(
-    service: InferenceService, revision: Revision, credentials: Credentials, live_claim: Json | None = None
+    service: InferenceService,
+    revision: Revision,
+    credentials: Credentials,
+    live_claim: Json | None = None,
+    traffic: Traffic | None = None,
 ) -> list[Json]:
-    """All but the outside address, in the order of creation: what a pod needs comes before the Deployment."""
+    """What serving takes, in the order of creation: what a pod needs comes before the Deployment."""
+    traffic = traffic or first_traffic(service, revision)
     manifests = [
         secrets.connection(service, revision.model_name, credentials.api_key),
         server.files_config_map(service, revision.files),
@@ -26,11 +32,16 @@ def children(
         manifests.append(secrets.token_copy(service, credentials.shared_token))
     if owns_claim(service, revision):
         manifests.append(cache.claim(service, revision.claim_bytes, live_claim))
-    manifests += [workload.cluster_service(service), workload.deployment(service, revision.template)]
+    manifests.append(workload.cluster_service(service, traffic.entrance))
+    manifests.append(workload.deployment(service, revision.template, traffic.replicas))
     # Replicas that are tied to one node cannot be moved one by one, so a budget would block its drain for good.
-    if service.spec.replicas > 1 and not revision.single_node_claims:
+    if traffic.replicas > 1 and not revision.single_node_claims:
         manifests.append(workload.disruption_budget(service))
     return manifests
+
+
+def first_traffic(service: InferenceService, revision: Revision) -> Traffic:
+    return Traffic.route(service.spec, revision.task, first_replicas(service.spec))
 
 
 def owns_claim(service: InferenceService, revision: Revision) -> bool:

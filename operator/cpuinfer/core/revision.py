@@ -45,6 +45,11 @@ class Revision(Model):
     def template_hash(self) -> str:
         return str(self.template["metadata"]["annotations"][kinds.TEMPLATE_ANNOTATION])
 
+    @property
+    def task(self) -> str:
+        variables = self.template["spec"]["containers"][0]["env"]
+        return str(next(each["value"] for each in variables if each["name"] == "CPUINFER_TASK"))
+
     @classmethod
     def of(cls, record: Json) -> Self:
         return cls.model_validate(record["data"])
@@ -67,16 +72,18 @@ class Revision(Model):
 def fingerprint(service: InferenceService, chat_template: str | None) -> str:
     """Changes with every edit that concerns the pod. Defaults are left out, so a new field changes nothing."""
     spec = service.spec
-    irrelevant: Json = dict.fromkeys(("replicas", "rollout", "suspend", "expose"), True)
+    irrelevant: Json = dict.fromkeys(("replicas", "autoscaling", "balancing", "rollout", "suspend", "expose"), True)
     irrelevant["model"] = {"uri": True, "revision": True, "chat_template": True}
     irrelevant["cache"] = {"retain", "mode"}
-    mode = spec.cache.mode or "Shared"
-    if mode == "Shared":
+    if spec.cache_mode == "Shared":
         irrelevant["cache"] |= {"size", "storage_class_name"}
     fields = compact(spec.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=irrelevant))
+    if spec.can_sleep:
+        # A pod that was recorded without this may have a guard that does not tell how long it has been idle.
+        fields["sleeps"] = True
     source = sources(spec.model)[0]
     replan = service.metadata.annotations.get(kinds.REPLAN_ANNOTATION)
-    return digest([fields, source.uri, source.revision, mode, chat_template, replan])
+    return digest([fields, source.uri, source.revision, spec.cache_mode, chat_template, replan])
 
 
 def render(service: InferenceService, inputs: Inputs, cluster: Cluster, settings: Settings) -> Revision:

@@ -21,12 +21,29 @@ def is_active(pod: Json) -> bool:
     return "deletionTimestamp" not in pod["metadata"] and pod.get("status", {}).get("phase") != "Failed"
 
 
+def is_running(pod: Json) -> bool:
+    """Even on its way out."""
+    return bool(pod.get("status", {}).get("phase") == "Running")
+
+
+def address(pod: Json) -> str | None:
+    ports = [port for container in pod["spec"]["containers"] for port in container.get("ports", [])]
+    number = next((port["containerPort"] for port in ports if port.get("name") == "http"), None)
+    if not number or not (host := pod["status"].get("podIP")):
+        return None
+    return f"http://[{host}]:{number}" if ":" in host else f"http://{host}:{number}"
+
+
 @dataclass(frozen=True)
 class Rollout:
     deployment: Json
 
     def count(self, name: str) -> int:
         return int(self.deployment.get("status", {}).get(name, 0))
+
+    @property
+    def wanted(self) -> int:
+        return int(self.deployment["spec"]["replicas"])
 
     @property
     def template_hash(self) -> str | None:
@@ -40,8 +57,7 @@ class Rollout:
     def is_complete(self) -> bool:
         if not self.is_observed:
             return False
-        wanted: int = self.deployment["spec"]["replicas"]
-        return self.count("replicas") == self.count("updatedReplicas") == self.count("readyReplicas") == wanted
+        return self.count("replicas") == self.count("updatedReplicas") == self.count("readyReplicas") == self.wanted
 
     @property
     def creation_failure(self) -> str | None:

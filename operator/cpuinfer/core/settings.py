@@ -23,6 +23,9 @@ class Settings:
     """The Hub's address and the proxies."""
     ca_bundle: str | None = None
     """PEM text."""
+    monitoring: bool = True
+    monitoring_labels: Mapping[str, str] = field(default_factory=dict)
+    """What the cluster's Prometheus selects its monitors and rules by."""
 
     def shares_token_with(self, namespace: str) -> bool:
         return bool(self.shared_token_secret) and namespace in self.shared_token_namespaces

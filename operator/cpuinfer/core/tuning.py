@@ -45,6 +45,8 @@ def copy(service: InferenceService, plan: Plan, name: str, engine: Json) -> Json
     if source.scheme in ("hf", "oci"):
         spec["model"] |= {"uri": source.uri, "revision": plan.revision}
     cache = {"mode": "EmptyDir"} if service.spec.cache.claim_name else spec.get("cache", {}) | {"retain": False}
+    spec.pop("autoscaling", None)
+    spec.pop("balancing", None)
     spec |= {
         "runtime": spec.get("runtime", {}) | {"image": plan.image},
         "engine": spec.get("engine", {}) | engine,

@@ -36,12 +36,12 @@ def plan_cache(service: InferenceService, inputs: Inputs) -> Cache:
     if not stored and not service.spec.engine.compile:
         return Cache({"name": VOLUME, "emptyDir": {}}, None, "The model is read from its claim, so nothing is cached.")
     size = spec.size or quantity.memory(cache_size(inputs.weights, revisions=1))
-    if spec.mode == "EmptyDir":
+    if service.spec.cache_mode == "EmptyDir":
         volume: Json = {"emptyDir": {"sizeLimit": size}}
         return Cache(
             {"name": VOLUME, **volume}, None, f"Each new pod downloads the model to {size} of its node's disk."
         )
-    if spec.mode == "PerReplica":
+    if service.spec.cache_mode == "PerReplica":
         claim_spec = _claim_spec(spec.access_mode, spec.storage_class_name, size)
         template = {"metadata": {"labels": labels(service)}, "spec": claim_spec}
         volume = {"ephemeral": {"volumeClaimTemplate": template}}
@@ -94,7 +94,7 @@ def resized(claim: Json, size: str) -> Json:
 def immutable_difference(service: InferenceService, live: Json) -> str | None:
     """The field that asks for what the shared claim can no longer become."""
     spec = service.spec.cache
-    if spec.mode not in (None, "Shared"):
+    if service.spec.cache_mode != "Shared":
         return None
     if spec.storage_class_name not in (None, live["spec"].get("storageClassName")):
         return "cache.storageClassName"

@@ -27,9 +27,9 @@ def selector(service: InferenceService, component: str = "server") -> dict[str, 
     return {SERVICE_LABEL: service.name, COMPONENT_LABEL: component}
 
 
-def selector_query(service: InferenceService) -> str:
-    """The server pods' selector, as a list request and `/scale` spell it."""
-    return ",".join(f"{label}={value}" for label, value in selector(service).items())
+def selector_query(service: InferenceService, component: str = "server") -> str:
+    """The pods' selector, as a list request and `/scale` spell it."""
+    return ",".join(f"{label}={value}" for label, value in selector(service, component).items())
 
 
 def labels(service: InferenceService, component: str = "server") -> dict[str, str]:

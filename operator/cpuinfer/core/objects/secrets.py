@@ -5,11 +5,13 @@ import base64
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.resource import InferenceService
+from cpuinfer.core.command import KEYS, KEYS_FILE
 from cpuinfer.core.objects.meta import child
 from cpuinfer.core.objects.workload import internal_url
 
 API_KEY = "OPENAI_API_KEY"
 SHARED_TOKEN_KEY = "HF_TOKEN"
+KEYS_MOUNT = {"name": "api-keys", "mountPath": KEYS, "readOnly": True}
 
 
 def connection_name(service: InferenceService) -> str:
@@ -24,6 +26,11 @@ def keys_reference(service: InferenceService) -> tuple[str, str]:
     """The Secret and the key from which the pod reads the API keys."""
     reference = service.spec.auth.api_key_secret_ref
     return (reference.name, reference.key) if reference else (connection_name(service), API_KEY)
+
+
+def keys_volume(service: InferenceService) -> Json:
+    name, key = keys_reference(service)
+    return {"name": "api-keys", "secret": {"secretName": name, "items": [{"key": key, "path": KEYS_FILE}]}}
 
 
 def connection(service: InferenceService, model: str, key: str) -> Json:

@@ -13,7 +13,7 @@ from cpuinfer.core.cluster import ARCH_LABEL, Cluster
 from cpuinfer.core.objects import pod
 from cpuinfer.core.objects.cache import VOLUME, Cache
 from cpuinfer.core.objects.meta import child, digest, literal
-from cpuinfer.core.objects.secrets import keys_reference
+from cpuinfer.core.objects.secrets import KEYS_MOUNT, keys_volume
 from cpuinfer.core.planner import Blueprint
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.storage import CACHE_ROOT, cache_root
@@ -59,9 +59,7 @@ def server_template(
         *pod.fetch_volumes(service, files_name(service, files)),
     ]
     if spec.auth.enabled:
-        name, key = keys_reference(service)
-        secret = {"secretName": name, "items": [{"key": key, "path": command.KEYS_FILE}]}
-        volumes.append({"name": "api-keys", "secret": secret})
+        volumes.append(keys_volume(service))
 
     fields = {
         "containers": [_vllm(service, blueprint, cluster)],
@@ -88,7 +86,7 @@ def _vllm(service: InferenceService, blueprint: Blueprint, cluster: Cluster) -> 
         *pod.source_mounts(service),
     ]
     if service.spec.auth.enabled:
-        mounts.append({"name": "api-keys", "mountPath": command.KEYS, "readOnly": True})
+        mounts.append(dict(KEYS_MOUNT))
     # A container that fails a probe has nothing left to drain.
     killed_at_once = {"terminationGracePeriodSeconds": 5}
     stop = ["python3", f"{command.FILES}/{command.GUARD_MODULE}.py", str(command.PORT)]

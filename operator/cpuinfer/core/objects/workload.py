@@ -10,10 +10,10 @@ from cpuinfer.core.objects.meta import child, selector
 _PROGRESS_DEADLINE_SECONDS = 6 * 3600
 
 
-def deployment(service: InferenceService, template: Json) -> Json:
+def deployment(service: InferenceService, template: Json, replicas: int) -> Json:
     surge = int(service.spec.rollout.strategy == "Surge")
     spec = {
-        "replicas": service.spec.replicas,
+        "replicas": replicas,
         "selector": {"matchLabels": selector(service)},
         "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": surge, "maxUnavailable": 1 - surge}},
         "revisionHistoryLimit": 2,
@@ -23,9 +23,9 @@ def deployment(service: InferenceService, template: Json) -> Json:
     return child(service, kinds.DEPLOYMENT, service.name, spec=spec)
 
 
-def cluster_service(service: InferenceService) -> Json:
+def cluster_service(service: InferenceService, component: str = "server") -> Json:
     port = {"name": "http", "port": 80, "targetPort": PORT, "protocol": "TCP"}
-    return child(service, kinds.SERVICE, service.name, spec={"selector": selector(service), "ports": [port]})
+    return child(service, kinds.SERVICE, service.name, spec={"selector": selector(service, component), "ports": [port]})
 
 
 def internal_url(service: InferenceService) -> str:

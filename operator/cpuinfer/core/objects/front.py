@@ -1,0 +1,128 @@
+"""What may stand in front of the servers: the waker of a service that sleeps, and the prefix-aware router."""
+
+from cpuinfer.api import kinds, quantity
+from cpuinfer.api.base import Json
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.command import KEYS, KEYS_FILE, PORT
+from cpuinfer.core.objects import pod, workload
+from cpuinfer.core.objects.meta import child, labels, selector
+from cpuinfer.core.objects.secrets import KEYS_MOUNT, keys_volume
+from cpuinfer.core.settings import Settings
+from cpuinfer.core.traffic import Traffic
+
+COMPONENTS = ("waker", "router")
+
+_PROBE_PORT = PORT + 1
+# Time for the endpoints to be withdrawn.
+_PRE_STOP_SECONDS = 5
+_DRAIN_SECONDS = 600
+
+
+def name(service: InferenceService, component: str) -> str:
+    return f"{service.name}-{component}"
+
+
+def backend_name(service: InferenceService) -> str:
+    return name(service, "servers")
+
+
+def objects(
+    service: InferenceService, traffic: Traffic, keys_version: str, cluster: Cluster, settings: Settings
+) -> list[Json]:
+    """The backend comes first: where it is missing, the operator does not look for the rest."""
+    manifests = [_backend(service)] if traffic.fronts else []
+    if "waker" in traffic.fronts:
+        manifests.append(_deployment(service, "waker", traffic, _waker(service, cluster, settings)))
+    if "router" in traffic.fronts:
+        manifests += _router_grants(service)
+        manifests.append(_deployment(service, "router", traffic, _router(service, keys_version, cluster, settings)))
+    return manifests
+
+
+def _backend(service: InferenceService) -> Json:
+    """Always the servers, whichever pods the main Service selects."""
+    manifest = workload.cluster_service(service)
+    manifest["metadata"] |= {"name": backend_name(service), "labels": labels(service) | {kinds.BACKEND_LABEL: "true"}}
+    return manifest
+
+
+def _waker(service: InferenceService, cluster: Cluster, settings: Settings) -> Json:
+    hold_seconds = quantity.seconds(service.spec.expose.timeout)
+    container = {
+        "args": [f"--backend=http://{backend_name(service)}.{service.namespace}.svc", f"--hold-seconds={hold_seconds}"],
+        # The limit has room for the most and the largest requests that it holds.
+        "resources": {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"cpu": "500m", "memory": "384Mi"}},
+        "readinessProbe": {"httpGet": {"path": "/health", "port": PORT}, "periodSeconds": 5, "timeoutSeconds": 5},
+    }
+    return _template(service, "waker", container, None, cluster, settings)
+
+
+def _router(service: InferenceService, keys_version: str, cluster: Cluster, settings: Settings) -> Json:
+    def probe(path: str, period: int) -> Json:
+        return {"httpGet": {"path": path, "port": _PROBE_PORT}, "periodSeconds": period, "timeoutSeconds": 5}
+
+    container = {
+        "args": [
+            f"--host={'::' if cluster.ipv6 else '0.0.0.0'}",
+            f"--probe-port={_PROBE_PORT}",
+            f"--namespace={service.namespace}",
+            *(f"--selector={label}={value}" for label, value in selector(service).items()),
+        ],
+        "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"cpu": "1", "memory": "512Mi"}},
+        "readinessProbe": probe("/readiness", period=2),
+        "livenessProbe": probe("/liveness", period=20),
+    }
+    template = _template(service, "router", container, name(service, "router"), cluster, settings)
+    # The router never forgets what it has learnt of a key, so it is replaced when the keys change.
+    template["metadata"]["annotations"] = service.spec.pod.annotations | {kinds.KEYS_ANNOTATION: keys_version}
+    template["spec"]["automountServiceAccountToken"] = True
+    return template
+
+
+def _router_grants(service: InferenceService) -> list[Json]:
+    """It finds the replicas by watching pods."""
+    own = name(service, "router")
+    role = {"apiGroup": kinds.ROLE.group, "kind": kinds.ROLE.name, "name": own}
+    subject = {"kind": kinds.ACCOUNT.name, "name": own, "namespace": service.namespace}
+    return [
+        child(service, kinds.ACCOUNT, own),
+        child(service, kinds.ROLE, own, rules=[{"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}]),
+        child(service, kinds.ROLE_BINDING, own, roleRef=role, subjects=[subject]),
+    ]
+
+
+def _template(
+    service: InferenceService, component: str, fields: Json, account: str | None, cluster: Cluster, settings: Settings
+) -> Json:
+    # These are for the model, and may hold credentials.
+    left_out: Json = {"env": [], "volumes": [], "volume_mounts": [], "affinity": {}, "service_account_name": account}
+    spec = service.spec.model_copy(update={"pod": service.spec.pod.model_copy(update=left_out)})
+    service, guarded = service.model_copy(update={"spec": spec}), spec.auth.enabled
+    fields = fields | {
+        "name": component,
+        "image": settings.helper_image,
+        "command": ["python", "-m", f"cpuinfer.front.{component}"],
+        "args": [f"--port={PORT}", *fields["args"], *[f"--keys={KEYS}/{KEYS_FILE}"] * guarded],
+        "ports": [{"name": "http", "containerPort": PORT, "protocol": "TCP"}],
+        "lifecycle": {"preStop": {"exec": {"command": ["sleep", str(_PRE_STOP_SECONDS)]}}},
+    }
+    pod_fields = {
+        "containers": [pod.container(service, {}, [dict(KEYS_MOUNT)] * guarded, fields)],
+        "volumes": [{"name": "tmp", "emptyDir": {}}, *[keys_volume(service)] * guarded],
+        "terminationGracePeriodSeconds": _DRAIN_SECONDS,
+    }
+    return pod.template(service, cluster, component, [], pod_fields)
+
+
+def _deployment(service: InferenceService, component: str, traffic: Traffic, template: Json) -> Json:
+    spec = {
+        "replicas": traffic.fronts[component],
+        "selector": {"matchLabels": selector(service, component)},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+        "revisionHistoryLimit": 0,
+        "template": template,
+    }
+    manifest = child(service, kinds.DEPLOYMENT, name(service, component), spec=spec)
+    manifest["metadata"]["labels"] = labels(service, component)
+    return manifest

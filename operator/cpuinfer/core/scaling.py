@@ -1,0 +1,84 @@
+"""The number of replicas for a load, by the arithmetic of the HorizontalPodAutoscaler."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+from cpuinfer.api import quantity
+from cpuinfer.api.spec import AutoscalingSpec
+
+_AVERAGE_SECONDS = 30
+# The HorizontalPodAutoscaler's defaults.
+_TOLERANCE = 0.1
+_GROWTH_SECONDS, _GROWTH_PODS, _GROWTH_FACTOR = 15, 4, 2
+# A sleeping service whose waker cannot be heard may be holding requests.
+_DEAF_SLEEP_SECONDS = 60
+
+
+class Sample(NamedTuple):
+    requests: int
+    """Running and waiting, over all the pods that answered."""
+    ready: int
+    """The number of ready servers."""
+    idle_seconds: float | None = None
+    """Since the last request to any of them. None: the service must stay awake."""
+    complete: bool = True
+    """Every pod that should have answered has."""
+
+
+class _Window:
+    """The values of the last so many seconds."""
+
+    def __init__(self) -> None:
+        self._entries: deque[tuple[float, int]] = deque()
+
+    def add(self, now: float, value: int, seconds: float) -> list[int]:
+        while self._entries and self._entries[0][0] <= now - seconds:
+            self._entries.popleft()
+        self._entries.append((now, value))
+        return [value for _, value in self._entries]
+
+
+class Scaler:
+    def __init__(self, replicas: int) -> None:
+        self.replicas = replicas
+        self._loads, self._advice, self._sizes = _Window(), _Window(), _Window()
+        self._ready = 0
+        self._incomplete_since: float | None = None
+
+    def keep_within(self, least: int, most: int) -> None:
+        self.replicas = min(most, max(least, self.replicas))
+
+    def incomplete_seconds(self, now: float) -> float:
+        return 0 if self._incomplete_since is None else now - self._incomplete_since
+
+    def observe(self, spec: AutoscalingSpec, now: float, sample: Sample) -> None:
+        if sample.complete or self._incomplete_since is None:
+            self._incomplete_since = None if sample.complete else now
+        timeout = quantity.seconds(spec.idle_timeout)
+        idle = not sample.requests and sample.idle_seconds is not None and sample.idle_seconds >= timeout
+
+        if not self.replicas and idle:
+            self.replicas = int(self.incomplete_seconds(now) >= _DEAF_SLEEP_SECONDS)
+        elif idle and not spec.min_replicas and sample.complete and sample.ready:
+            self.replicas, self._loads, self._advice = 0, _Window(), _Window()
+        else:
+            self.replicas = max(1, self._follow(spec, now, sample))
+        self._ready = sample.ready
+        self.keep_within(spec.min_replicas, spec.most)
+
+    def _follow(self, spec: AutoscalingSpec, now: float, sample: Sample) -> int:
+        # The total load, unlike a mean over pods, is the same while new ones start, so nothing overshoots.
+        loads = self._loads.add(now, sample.requests, _AVERAGE_SECONDS)
+        needed = sum(loads) / len(loads) / spec.target_concurrency
+        tolerable = abs(needed - self.replicas) <= _TOLERANCE * self.replicas
+        advice = self.replicas if tolerable else math.ceil(needed)
+
+        # The delay starts anew when the load is not fully known, and when a replica has only just begun to serve.
+        unsure = not sample.complete or not sample.ready or sample.ready > self._ready
+        kept = max(advice, self.replicas) if unsure else advice
+        highest = max(self._advice.add(now, kept, quantity.seconds(spec.scale_down_delay)))
+        earlier = min(self._sizes.add(now, self.replicas, _GROWTH_SECONDS))
+        if advice <= self.replicas:
+            return min(self.replicas, highest)
+        return max(self.replicas, min(advice, max(earlier + _GROWTH_PODS, earlier * _GROWTH_FACTOR)))

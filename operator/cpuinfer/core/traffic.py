@@ -1,0 +1,38 @@
+"""How many servers run, and which pods the Service sends its requests to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from cpuinfer.api.spec import Spec
+
+
+@dataclass(frozen=True)
+class Traffic:
+    replicas: int
+    entrance: str = "server"
+    """The component that the Service selects."""
+    fronts: Mapping[str, int] = field(default_factory=dict)
+    """The replicas of the waker and of the router, where there is one."""
+
+    @classmethod
+    def route(
+        cls, spec: Spec, task: str, replicas: int, ready: frozenset[str] = frozenset(), routing: bool = False
+    ) -> Self:
+        """`ready` holds the components that have a ready pod. `routing`: a router may still be using the servers."""
+        fronts = {"waker": 1} if spec.can_sleep else {}
+        # vllm-router does not pass reranking on intact, and an embedding has no conversation to follow.
+        if spec.balancing == "PrefixAware" and task == "generate":
+            fronts["router"] = min(1, replicas)
+
+        if spec.can_sleep and (not replicas or ready & {"waker", "server"} == {"waker"}):
+            entrance = "waker"
+        else:
+            entrance = "router" if fronts.get("router") and "router" in ready else "server"
+        # The router drops a stopping server at once, while its own clients are still connected. So it goes first.
+        return cls(max(replicas, int(routing and "server" in ready)), entrance, fronts)
+
+
+def first_replicas(spec: Spec) -> int:
+    """Even a service that may sleep starts once, to fill its cache and to show that it works."""
+    return max(1, spec.autoscaling.min_replicas) if spec.autoscaling else spec.replicas

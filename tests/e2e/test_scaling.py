@@ -1,0 +1,133 @@
+"""Monitoring, scaling, the router and sleep. The tests share one service, in this order."""
+
+import json
+import re
+import time
+
+import pytest
+
+from cpuinfer.api import kinds
+from support.api import CIS, Space, eventually
+from support.load import continuous_load, stream
+from support.operator import CRD, schemaless
+from support.prometheus import prometheus
+from support.serving import START_SECONDS, Served
+from testbed import ROOT
+from testbed.process import run
+
+AUTOSCALING = {"minReplicas": 0, "maxReplicas": 2, "targetConcurrency": 3, "scaleDownDelay": "15s"}
+
+
+@pytest.fixture(scope="module")
+def served(cluster, module_space):
+    spec = {
+        "autoscaling": AUTOSCALING,
+        "cache": {"mode": "Shared"},
+        "engine": {"dtype": "float32", "maxModelLen": 1024},
+    }
+    return Served(cluster, module_space, "elastic", **spec).wait()
+
+
+@pytest.fixture
+def monitors(served, http):
+    """The ServiceMonitor and the rules, once their kinds exist."""
+    cluster, names = Space(http, None), {kind: f"{kind.plural}.{kind.group}" for kind in kinds.MONITORS}
+    for kind, name in names.items():
+        cluster.create(CRD, name, schemaless(kind)["metadata"], spec=schemaless(kind)["spec"])
+    yield [eventually(lambda kind=kind: served.space.get(kind, served.name), timeout=60) for kind in names]
+    for name in names.values():
+        cluster.delete(CRD, name)
+
+
+def entrance(served):
+    return served.space.get(kinds.SERVICE, served.name)["spec"]["selector"][kinds.COMPONENT_LABEL]
+
+
+def wait_for_servers(served, count):
+    def reached():
+        return served.space.status(served.name)["readyReplicas"] == len(served.pods()) == count
+
+    eventually(reached, START_SECONDS)
+
+
+def test_prometheus_has_data_for_every_panel_and_every_rule(served, monitors, tmp_path):
+    monitor, rules = monitors
+    (tmp_path / "rules.yml").write_text(json.dumps(rules["spec"]))
+    assert "5 rules found" in run("promtool", "check", "rules", tmp_path / "rules.yml").stdout
+
+    dashboard = (ROOT / "charts/cpuinfer/files/dashboard.json").read_text()
+    for name, value in {"namespace": served.space.name, "service": served.name, "__rate_interval": "1m"}.items():
+        dashboard = dashboard.replace(f"${name}", value)
+    dashboard = json.loads(dashboard)
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    queries += re.findall(r"up\{.*\}", "\n".join(each["query"] for each in dashboard["templating"]["list"]))
+    # A healthy service fires no alert, so the series that the rules read are looked for.
+    expressions = " ".join(rule["expr"] for rule in rules["spec"]["groups"][0]["rules"])
+    queries += re.findall(r"[\w:]+\{.*?\}", expressions.replace("5xx", "2xx"))
+
+    def all_have_data():
+        empty = [each for each in queries if all(series["value"][1] == "NaN" for series in query(each))]
+        assert empty == []
+        return True
+
+    with prometheus(tmp_path, monitor, served.pods()[0]["spec"]["nodeName"]) as query, continuous_load(served, [8]):
+        eventually(all_have_data, timeout=120)
+
+
+@pytest.mark.slow
+def test_load_adds_a_replica_that_goes_again_and_no_request_is_lost(served):
+    with continuous_load(served, [30]) as light:
+        with continuous_load(served, [30] * 5) as heavy:
+            wait_for_servers(served, 2)
+            heavy.wait_for_more(5)
+        wait_for_servers(served, 1)
+        light.wait_for_more(2)
+    assert light.faults + heavy.faults == []
+    assert served.space.get(CIS, served.name)["spec"]["replicas"] == 1
+
+
+def test_the_router_takes_over_unnoticed_and_keeps_the_key(served):
+    with continuous_load(served, [8]) as load:
+        served.edit(balancing="PrefixAware")
+        served.space.reason(served.name, "PrefixAware", type="Balancing", timeout=180)
+        load.wait_for_more(3)
+    assert load.faults == []
+    assert entrance(served) == "router"
+
+    with served.http() as http:
+        eventually(lambda: http.get("/workers", headers={"Connection": "close"}).is_success)
+        assert stream(http, served.model, 20) == 20
+        assert http.get("/v1/models").json()["data"][0]["id"] == served.model
+        http.headers["Authorization"] = "Bearer wrong"
+        for path in ("/v1/completions", "/v1/chat/completions", "/tokenize", "/invocations", "/add_worker?url=x"):
+            body = {"model": served.model, "prompt": "Hello", "messages": [{"role": "user", "content": "Hello"}]}
+            assert http.post(path, json=body).status_code == 401, path
+    assert "Paris" in served.complete()
+
+
+@pytest.mark.slow
+def test_a_rollout_behind_the_router_drops_nothing(served):
+    before = served.pods()[0]["metadata"]["uid"]
+    with continuous_load(served, [4, 200]) as load:
+        served.edit(pod={"env": [{"name": "TZ", "value": "UTC"}]})
+        served.wait()
+        wait_for_servers(served, 1)
+        load.wait_for_more(3)
+    assert load.faults == []
+    assert served.pods()[0]["metadata"]["uid"] != before
+
+
+def test_it_sleeps_and_only_a_request_with_the_key_wakes_it(served):
+    served.edit(autoscaling={"idleTimeout": "20s"})
+    served.reason("Sleeping")
+    wait_for_servers(served, 0)
+    with served.http("wrong") as http:
+        assert http.get("/v1/models").status_code == 401
+    time.sleep(8)
+    assert served.pods() == []
+
+    with served.http() as http:
+        assert stream(http, served.model, 20) == 20
+    served.edit(autoscaling={"idleTimeout": "1h"})
+    served.reason("Serving")
+    assert entrance(served) != "waker"
