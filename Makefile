@@ -6,7 +6,7 @@ BIN     := .venv/bin
 VENV    := .venv/.installed
 TESTBED := PYTHONPATH=hack $(BIN)/python -m testbed
 
-.PHONY: help demo demo-down test test-full test-unit test-fetch test-api test-older-vllm lint generate image
+.PHONY: help demo demo-down test test-full test-unit test-fetch test-api test-older-vllm bench lint generate image
 .NOTPARALLEL:
 
 help:
@@ -35,6 +35,10 @@ test-api: $(VENV) ## Only the tests against a real API server
 
 test-older-vllm: $(VENV) ## Start vLLM 0.18 with the planned command, on Linux and amd64
 	PYTHONPATH=hack $(BIN)/python hack/older_vllm.py
+
+bench: $(VENV) ## Measure against other settings, for about an hour. PARTS picks some
+	$(TESTBED) up
+	$(TESTBED) exec env PYTHONPATH=.:hack:tests python -m benchmarks $(PARTS)
 
 lint: $(VENV) ## Style, types and the direction of imports
 	$(BIN)/ruff check

@@ -16,7 +16,7 @@ CIS = kinds.INFERENCE_SERVICE
 NAMESPACE = kinds.Kind("", "v1", "namespaces", "Namespace")
 
 
-def eventually(probe, timeout=20):
+def eventually(probe, timeout=20, pause=None):
     """Calls it until it returns something true and raises no AssertionError."""
     deadline = time.monotonic() + timeout
     while True:
@@ -27,7 +27,7 @@ def eventually(probe, timeout=20):
         except AssertionError:
             if time.monotonic() > deadline:
                 raise
-        time.sleep(max(0.05, timeout / 600))
+        time.sleep(pause or max(0.05, timeout / 600))
 
 
 def connect(kubeconfig=None):

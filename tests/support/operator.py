@@ -23,7 +23,8 @@ PROGRAM = (str(Path(sys.executable).with_name("cpuinfer")),)
 
 
 class Operator:
-    def __init__(self, stage, *flags, program=PROGRAM, env=None):
+    def __init__(self, stage, *flags, program=PROGRAM, env=None, quiet=False):
+        self.quiet = quiet
         self.log = stage.server.folder / f"operator-{uuid.uuid4().hex[:8]}.log"
         ambient = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
         settings = {"KUBECONFIG": str(stage.kubeconfig), "HF_ENDPOINT": stage.hub.url, **(env or {})}
@@ -44,7 +45,8 @@ class Operator:
         self.process.kill()
         self.process.wait()
         # Shown by pytest when a test has failed.
-        print(self.log.read_text()[-6000:])
+        if not self.quiet:
+            print(self.log.read_text()[-6000:])
 
     def said(self, words):
         return words in self.log.read_text()

@@ -1,0 +1,56 @@
+"""Figures with their spread, and the tables that hold them."""
+
+import os
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Self
+
+RESULTS = Path(__file__).with_name("results")
+
+_INSTRUCTIONS = ("avx2", "avx512f", "avx512_bf16", "amx_bf16", "bf16")
+
+
+class Spread(NamedTuple):
+    median: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, samples: Iterable[float]) -> Self:
+        ordered = sorted(samples)
+        return cls(statistics.median(ordered), ordered[0], ordered[-1])
+
+    @classmethod
+    def ratio(cls, numerators: Sequence[float], denominators: Sequence[float]) -> Self:
+        """Round by round, so that a slow minute of the machine is in both halves of a ratio."""
+        return cls.of(a / b for a, b in zip(numerators, denominators, strict=True))
+
+    def __str__(self) -> str:
+        digits = 2 if self.median < 10 else 1 if self.median < 100 else 0
+        median, low, high = (f"{each:.{digits}f}" for each in self)
+        return median if low == high else f"{median} ({low}-{high})"
+
+
+@dataclass
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[object]] = field(default_factory=list)
+
+    def add(self, *cells: object) -> None:
+        self.rows.append([Spread.of([cell]) if isinstance(cell, float) else cell for cell in cells])
+
+    def __str__(self) -> str:
+        lines = [self.header, ["---"] * len(self.header), *self.rows]
+        return f"**{self.title}**\n\n" + "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def hardware() -> str:
+    pairs = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    cpu = {name.strip(): value.strip() for name, _, value in pairs}
+    flags = (cpu.get("flags") or cpu["Features"]).split()
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    instructions = ", ".join(each for each in _INSTRUCTIONS if each in flags)
+    return f"{cpu.get('model name', 'arm64')} ({instructions}), {os.cpu_count()} cores, {memory:.0f} GiB"

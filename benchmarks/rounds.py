@@ -1,0 +1,90 @@
+"""Puts the same loads on several servers, turn by turn."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
+from typing import NamedTuple, Protocol
+
+from cpuinfer.adapters.vllm import open_vllm
+from cpuinfer.cli.load import Workload, drive
+from testbed.process import say
+from testbed.stack import DEMO_MODEL
+
+ROUNDS = 3
+
+
+class Server(Protocol):
+    @property
+    def url(self) -> str: ...
+
+    @property
+    def key(self) -> str: ...
+
+
+class Load(NamedTuple):
+    clients: int
+    prompt_tokens: int
+    output_tokens: int = 64
+
+    def __str__(self) -> str:
+        return f"{self.clients} client{'s' * (self.clients > 1)}, prompt {self.prompt_tokens}"
+
+
+SHORT = (Load(1, 16), Load(8, 16))
+LONG = (Load(1, 1000), Load(8, 1000))
+FIRST_TOKEN = Load(1, 16, 1)
+
+Speeds = dict[tuple[str, Load], list[float]]
+
+
+def speed(server: Server, load: Load) -> float:
+    """Output tokens a second, from the first request to the last token."""
+    url, key = server.url, server.key
+
+    async def run() -> float:
+        async with open_vllm(url, DEMO_MODEL, key) as vllm:
+            began = time.perf_counter()
+            timings = await drive(vllm, Workload(load.prompt_tokens, load.output_tokens, rounds=1), load.clients)
+            return sum(each.tokens for each in timings) / (time.perf_counter() - began)
+
+    return asyncio.run(run())
+
+
+def warm_up(server: Server) -> None:
+    """The first batch of a shape pays for compilation and page faults."""
+    for load in (Load(1, 1000, 4), Load(8, 16, 4)):
+        speed(server, load)
+
+
+def interleave(servers: Mapping[str, Server], loads: Sequence[Load], rounds: int = ROUNDS) -> Speeds:
+    speeds: Speeds = defaultdict(list)
+    names = list(servers)
+    for _ in range(rounds):
+        for load in loads:
+            for name in names:
+                speeds[name, load].append(speed(servers[name], load))
+            say(f"{load}: " + ", ".join(f"{name} {speeds[name, load][-1]:.1f}" for name in servers))
+        # Nobody always follows the same contender.
+        names.reverse()
+    return speeds
+
+
+@contextmanager
+def kept_busy(server: Server) -> Iterator[None]:
+    done = Event()
+
+    def work() -> None:
+        while not done.is_set():
+            speed(server, SHORT[1])
+
+    with ThreadPoolExecutor() as threads:
+        working = threads.submit(work)
+        try:
+            yield
+        finally:
+            done.set()
+        working.result()

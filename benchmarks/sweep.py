@@ -1,0 +1,72 @@
+"""The planned pod against bare vLLM processes that each differ from it in one setting."""
+
+import time
+from collections.abc import Iterator
+from datetime import datetime
+
+from benchmarks.contenders import Contender, arena, bare, planned
+from benchmarks.figures import Spread, Table
+from benchmarks.rounds import SHORT, Load, interleave, warm_up
+from cpuinfer.api.base import Json
+
+LOADS = (*SHORT, Load(3, 1000, 16))
+UNGUARDED = "No guard and no probes"
+_SEPARATE_WORKER = {"VLLM_ENABLE_V1_MULTIPROCESSING": None}
+# By the number of CPUs. Six servers fit in memory at once.
+VARIANTS: dict[int, dict[str, Json]] = {
+    1: {
+        UNGUARDED: {},
+        "Not compiled": {"flags": {"--enforce-eager": True}},
+        "512 tokens a step": {"flags": {"--max-num-batched-tokens": 512}},
+        "8,192 tokens a step": {"flags": {"--max-num-batched-tokens": 8192}},
+    },
+    2: {
+        "1 thread": {"env": {"OMP_NUM_THREADS": 1}},
+        "OMP_WAIT_POLICY=PASSIVE": {"env": {"OMP_WAIT_POLICY": "PASSIVE"}},
+        "OMP_WAIT_POLICY=ACTIVE": {"env": {"OMP_WAIT_POLICY": "ACTIVE"}},
+        "A worker process, 1 thread": {"env": _SEPARATE_WORKER | {"OMP_NUM_THREADS": 1}},
+        "A worker process, pinned": {"env": _SEPARATE_WORKER | {"VLLM_CPU_OMP_THREADS_BIND": "auto"}},
+    },
+}
+_IDLE_SECONDS = 60
+
+
+def run() -> Iterator[Table]:
+    with arena() as space:
+        ours = planned(space, "planned").wait()
+        for cpus, variants in VARIANTS.items():
+            ours.resize(cpus)
+            others = {name: bare(ours, f"bare-{i}", cpus, **each) for i, (name, each) in enumerate(variants.items())}
+            servers = {"Planned": ours} | {name: each.wait() for name, each in others.items()}
+            for server in servers.values():
+                warm_up(server)
+            speeds = interleave(servers, LOADS)
+
+            table = Table(f"Tokens a second on {cpus} CPU, as a ratio to the plan's", ["Setting", *map(str, LOADS)])
+            table.add("Planned, in tokens a second", *(Spread.of(speeds["Planned", load]) for load in LOADS))
+            for name in others:
+                table.add(name, *(Spread.ratio(speeds[name, load], speeds["Planned", load]) for load in LOADS))
+            yield table
+            if UNGUARDED in others:
+                yield _idle_cost({"Planned": ours, UNGUARDED: others[UNGUARDED]})
+            for other in others.values():
+                other.remove()
+
+
+def _idle_cost(servers: dict[str, Contender]) -> Table:
+    """The probes and the watchdog cost less than throughput's noise, but their CPU time can be read."""
+
+    def readings() -> dict[str, tuple[float, float]]:
+        found = {name: server.usage()["cpu"] for name, server in servers.items()}
+        return {
+            name: (cpu["usageCoreNanoSeconds"] / 1e9, datetime.fromisoformat(cpu["time"]).timestamp())
+            for name, cpu in found.items()
+        }
+
+    time.sleep(20)
+    before = readings()
+    time.sleep(_IDLE_SECONDS)
+    table = Table("CPU use without requests", ["Server", "Percent of a core"])
+    for name, (used, at) in readings().items():
+        table.add(name, 100 * (used - before[name][0]) / (at - before[name][1]))
+    return table
