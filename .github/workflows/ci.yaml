@@ -27,4 +27,5 @@ jobs:
           cache: pip
       - name: Make room for the vLLM image
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - run: sudo apt-get update && sudo apt-get install --yes prometheus
       - run: .ci/run

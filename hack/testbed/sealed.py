@@ -14,7 +14,7 @@ from testbed.process import Argument, run, say
 DEBIAN_PACKAGES = (
     *("containerd", "containernetworking-plugins", "nftables", "conntrack", "iproute2", "procps", "inotify-tools"),
     *("buildah", "mmdebstrap", "debian-archive-keyring", "busybox-static"),
-    "docker-registry",
+    *("docker-registry", "prometheus"),
 )
 IMAGES = CACHE / "images"
 NODE = (ROOT / "hack/node/cluster", CACHE / "node")

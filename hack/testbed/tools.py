@@ -19,7 +19,7 @@ EVERYWHERE = (
     "openssl",
     "crane",
 )
-LINUX_ONLY = (f"kubernetes-node=={KUBERNETES}", "coredns", "runc", "seaweedfs", "traefik", "prometheus")
+LINUX_ONLY = (f"kubernetes-node=={KUBERNETES}", "coredns", "runc", "seaweedfs", "traefik")
 
 
 def ensure() -> None:
