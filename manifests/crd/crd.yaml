@@ -180,8 +180,9 @@ spec:
                   is set.
                 properties:
                   compile:
-                    description: 'Compile the model: faster under load, slower to
-                      start, and the image needs g++. Default: false.'
+                    description: 'Compile the model: faster to serve, slower to start,
+                      and the image needs g++. Default: where that pays, and the cache
+                      keeps the kernels.'
                     type: boolean
                   dtype:
                     description: 'The type of weights and KV cache in memory. Default:
@@ -715,6 +716,9 @@ spec:
               plan:
                 description: What the operator chose, and why.
                 properties:
+                  compile:
+                    description: Whether the model is compiled.
+                    type: boolean
                   cpu:
                     description: The CPU request.
                     type: string

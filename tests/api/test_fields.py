@@ -39,7 +39,7 @@ CHANGES = [
     ("engine.threads", 5, {}),
     ("engine.threadBinding", "auto", {}),
     ("engine.tensorParallelSize", 3, {}),
-    ("engine.compile", True, {}),
+    ("engine.compile", False, {}),
     ("engine.toolCallParser", "hermes", {}),
     ("engine.trustRemoteCode", True, {}),
     ("engine.extraArgs", ["--seed=1"], {}),

@@ -174,5 +174,15 @@ def test_kernels_are_kept_for_each_kind_of_cpu(tmp_path: Path) -> None:
 
     folder = folder_on("cpu MHz\t: 2000\nflags\t: avx2\n")
     assert folder.parent == tmp_path / "kernels"
+    assert (tmp_path / "torchinductor_vllm").resolve(strict=True).parent == folder
     assert folder_on("cpu MHz\t: 3000\nflags\t: avx2\n" * 2) == folder
     assert folder_on("cpu MHz\t: 2000\nflags\t: avx2 amx_tile\n") != folder
+
+
+def test_kernels_are_kept_for_this_image_and_the_one_last_used(tmp_path: Path) -> None:
+    (tmp_path / "cpuinfo").write_text("flags\t: avx2\n")
+    for image in ("first", "second", "first", "third"):
+        link_kernels(tmp_path, image, tmp_path / "link", tmp_path / "cpuinfo")
+        # File times are coarse.
+        time.sleep(0.02)
+    assert {each.name.partition("-")[0] for each in (tmp_path / "kernels").iterdir()} == {"first", "third"}

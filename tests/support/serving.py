@@ -32,7 +32,9 @@ class Served:
     def __init__(self, cluster, space, name, **spec):
         self.cluster, self.space, self.name = cluster, space, name
         defaults = {"model": {"uri": DEMO_MODEL}, "runtime": cluster.runtime, "resources": SMALL}
-        space.create(CIS, name, spec=defaults | spec)
+        # Compiling more than doubles a first start. A test that wants the default passes None.
+        engine = {"compile": False} | spec.get("engine", {})
+        space.create(CIS, name, spec=defaults | spec | {"engine": engine})
 
     def wait(self):
         def ready():

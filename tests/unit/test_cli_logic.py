@@ -84,7 +84,7 @@ def test_usual_changes_cover_threads_binding_compilation_and_batches():
     assert tuning.usual_changes(shapes.service(**spec), shapes.rendered(**spec).plan, concurrency=4) == [
         ("threads", 4),
         ("threadBinding", "auto"),
-        ("compile", True),
+        ("compile", False),
         ("maxNumBatchedTokens", 512),
         ("maxNumBatchedTokens", 4096),
         ("maxNumSeqs", 4),

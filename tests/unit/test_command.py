@@ -80,7 +80,7 @@ def test_the_engines_fields_reach_vllm():
 
 def test_compiling_replaces_eager_mode():
     compiled = container(engine={"compile": True})
-    assert "--enforce-eager" in arguments()
+    assert "--enforce-eager" in container(engine={"compile": False})["args"]
     assert "--enforce-eager" not in compiled["args"]
     assert variables(compiled)["VLLM_USE_AOT_COMPILE"] == "0"
 

@@ -43,8 +43,9 @@ def example(name):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_renders_its_golden_objects(name, monkeypatch):
-    # The guard's text is hashed into names, and has tests of its own.
+    # These files' text is hashed into names, and they have tests of their own.
     monkeypatch.setattr(server, "_GUARD", "# guard.py")
+    monkeypatch.setattr(server, "_QUICKSTART", "# quickstart.py")
     service, (shape, cluster) = example(name), EXAMPLES[name]
     revision = render(service, inputs_for(service, shape), cluster, SETTINGS)
     objects = children(service, revision, Credentials(api_key="golden"))

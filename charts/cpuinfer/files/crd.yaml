@@ -276,8 +276,8 @@ spec:
                     minimum: 1
                     type: integer
                   compile:
-                    description: 'Compile the model: faster under load, slower to start, and the image needs g++. Default:
-                      false.'
+                    description: 'Compile the model: faster to serve, slower to start, and the image needs g++. Default: where
+                      that pays, and the cache keeps the kernels.'
                     type: boolean
                   toolCallParser:
                     description: Turns on automatic tool calling with this parser of vLLM's, such as `hermes` or `mistral`.
@@ -690,6 +690,9 @@ spec:
                   threads:
                     description: OpenMP threads for each worker.
                     type: integer
+                  compile:
+                    description: Whether the model is compiled.
+                    type: boolean
                   cpu:
                     description: The CPU request.
                     type: string

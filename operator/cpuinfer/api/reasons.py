@@ -133,7 +133,11 @@ class Reason(Enum):
         "The model needs code from its own repository.",
         "Read that code, then set `engine.trustRemoteCode`.",
     )
-    CompilerMissing = Outlook.STALLED, "The image lacks g++ or triton-cpu.", "Unset `engine.compile`, or change image."
+    CompilerMissing = (
+        Outlook.STALLED,
+        "The image lacks g++ or triton-cpu.",
+        "Set `engine.compile` to false, or change image.",
+    )
     SharedMemoryTooSmall = Outlook.STALLED, "`/dev/shm` is full.", "Raise `sharedMemory`."
     PermissionDenied = (
         Outlook.STALLED,

@@ -121,7 +121,8 @@ class EngineSpec(Strict):
     tensor_parallel_size: Count | None = None
     """Workers that share the model, one for each NUMA node. It must divide the attention heads. Default: 1."""
     compile: bool | None = None
-    """Compile the model: faster under load, slower to start, and the image needs g++. Default: false."""
+    """Compile the model: faster to serve, slower to start, and the image needs g++. Default: where that pays, and the
+    cache keeps the kernels."""
     tool_call_parser: str | None = Field(None, pattern=r"^[\w-]+$")
     """Turns on automatic tool calling with this parser of vLLM's, such as `hermes` or `mistral`."""
     trust_remote_code: bool = False

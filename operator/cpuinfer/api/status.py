@@ -22,6 +22,8 @@ class Plan(Model):
     """How many tokens the KV cache holds."""
     threads: int
     """OpenMP threads for each worker."""
+    compile: bool | None = None
+    """Whether the model is compiled."""
     cpu: str
     """The CPU request."""
     memory: str

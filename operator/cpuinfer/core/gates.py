@@ -44,6 +44,8 @@ class Gate(Enum):
     # vLLM calls this mode unsupported, so it ends with the newest version whose source was read.
     SINGLE_PROCESS = "a worker inside the engine process", (0, 23, 0), (0, 36, 0)
     COMPILATION = "compilation", (0, 9, 2)
+    # The oldest version that is run with the planned command.
+    COMPILING_UNASKED = "compilation by default", (0, 18, 0)
     AOT_COMPILATION = "ahead-of-time compilation", (0, 11, 1)
     EMPTY_KV_CACHE = "a KV cache of zero bytes", (0, 10, 0)
     COUNTS_PAGE_CACHE = "a memory check that counts the page cache", (0, 24, 0)

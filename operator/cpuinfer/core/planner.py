@@ -1,11 +1,14 @@
 """Derives every number of a service from its model, its image and the nodes."""
 
 import math
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from cpuinfer.api import quantity
+from cpuinfer.api.reasons import Problem
 from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Plan
+from cpuinfer.core import compilation
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.compute import Compute, size_compute
 from cpuinfer.core.memory import Memory, size_memory
@@ -30,6 +33,7 @@ class Blueprint:
     placement: Placement
     compute: Compute
     memory: Memory
+    notes: tuple[str, ...] = ()
 
     @property
     def model_name(self) -> str:
@@ -73,6 +77,7 @@ class Blueprint:
             kv_cache_gib=self.memory.kv_gib,
             kv_cache_tokens=self.memory.kv_tokens,
             threads=self.compute.threads,
+            compile=bool(self.spec.engine.compile),
             cpu=resources["requests"]["cpu"],
             memory=resources["requests"]["memory"],
             memory_limit=resources["limits"]["memory"],
@@ -83,6 +88,7 @@ class Blueprint:
                 *self.shape.notes,
                 *self.memory.notes,
                 *self.compute.notes,
+                *self.notes,
                 *more_notes,
             ],
         )
@@ -96,4 +102,17 @@ def plan(spec: Spec, weights: list[Weights], cluster: Cluster, settings: Setting
     compute = size_compute(spec, shape, runtime, placement.largest_node_cpus)
     adapter_bytes = sum(adapter.listing.weight_bytes for adapter in weights[1:])
     memory = size_memory(spec, shape, placement.dtype, runtime, compute, adapter_bytes)
-    return Blueprint(spec, weights, runtime, shape, placement, compute, memory)
+    blueprint = Blueprint(spec, weights, runtime, shape, placement, compute, memory)
+    return _compile_if_it_pays(blueprint, adapter_bytes) if spec.engine.compile is None else blueprint
+
+
+def _compile_if_it_pays(eager: Blueprint, adapter_bytes: int) -> Blueprint:
+    spec, placement = eager.spec, eager.placement
+    objection = compilation.objection(spec, eager.weights, eager.shape, eager.runtime, placement.arch)
+    if not objection:
+        spec = spec.model_copy(update={"engine": spec.engine.model_copy(update={"compile": True})})
+        with suppress(Problem):
+            memory = size_memory(spec, eager.shape, placement.dtype, eager.runtime, eager.compute, adapter_bytes)
+            if memory.kv_gib == eager.memory.kv_gib:
+                return replace(eager, spec=spec, memory=memory, notes=(compilation.note(None),))
+    return replace(eager, notes=(compilation.note(objection or "the memory limit leaves no room for it"),))

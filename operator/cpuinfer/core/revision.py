@@ -144,5 +144,5 @@ def differences(recorded: Revision, fresh: Revision) -> list[str]:
         return revision.plan.to_json() | {"notes": None, "the helper image": helper}
 
     old, new = traits(recorded), traits(fresh)
-    changed = [f"{name} from {old[name]} to {value}" for name, value in new.items() if old[name] != value]
+    changed = [f"{name} from {old[name]} to {value}" for name, value in new.items() if old.get(name, value) != value]
     return changed or ["the pod's arguments, environment or mounted files"]

@@ -24,6 +24,7 @@ class Profile:
     built_locally: bool = False
     """Compiled for the CPU that built it, so the version says nothing of its instruction sets."""
     needs_root: bool = False
+    has_compiler: bool = True
 
 
 PROFILES = (
@@ -50,7 +51,7 @@ PROFILES = (
         },
         needs_root=True,
     ),
-    Profile("custom", marks=r"", newest=(0, 35, 0), built_locally=True),
+    Profile("custom", marks=r"", newest=(0, 35, 0), built_locally=True, has_compiler=False),
 )
 
 

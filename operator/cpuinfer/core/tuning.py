@@ -25,7 +25,7 @@ def usual_changes(service: InferenceService, plan: Plan, concurrency: int) -> li
         changes.append(("threadBinding", "auto" if engine.thread_binding == "nobind" else "nobind"))
     elif not cpus % 1:
         changes.append(("threadBinding", "auto"))
-    changes.append(("compile", not engine.compile))
+    changes.append(("compile", not (engine.compile or plan.compile)))
     batch_tokens = engine.max_num_batched_tokens or USUAL_BATCH_TOKENS
     changes += [("maxNumBatchedTokens", each) for each in (512, 4096) if each != batch_tokens]
     if (engine.max_num_seqs or USUAL_BATCH_REQUESTS) < concurrency:
@@ -49,7 +49,7 @@ def copy(service: InferenceService, plan: Plan, name: str, engine: Json) -> Json
     spec.pop("balancing", None)
     spec |= {
         "runtime": spec.get("runtime", {}) | {"image": plan.image},
-        "engine": spec.get("engine", {}) | engine,
+        "engine": {"compile": bool(plan.compile)} | spec.get("engine", {}) | engine,
         "cache": cache,
         "replicas": 1,
         "rollout": {"strategy": "Replace", "updates": "Manual"},

@@ -1,10 +1,14 @@
-"""A place in the cache for vLLM's compiled kernels, which suit only the image and the CPU that built them."""
+"""A place in the cache for compiled kernels and bytecode, which suit only the image and the CPU that built them."""
 
 import hashlib
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 LINK = Path("/tmp/kernels")
 
+# torch precompiles a header there on every start, whatever its cache folder is, unless it finds one.
+_HEADERS = "torchinductor_vllm"
 _CPUINFO = Path("/proc/cpuinfo")
 _IDENTITY = {"model name", "flags", "CPU implementer", "CPU part", "Features"}
 
@@ -14,6 +18,20 @@ def link_kernels(root: Path, image_hash: str, link: Path = LINK, cpuinfo: Path =
     lines = {line for line in cpuinfo.read_text().splitlines() if line.partition(":")[0].strip() in _IDENTITY}
     cpu_hash = hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()[:12]
     folder = root / "kernels" / f"{image_hash}-{cpu_hash}"
-    folder.mkdir(parents=True, exist_ok=True)
-    link.unlink(missing_ok=True)
-    link.symlink_to(folder)
+    for name, target in {link: folder, link.with_name(_HEADERS): folder / "headers"}.items():
+        target.mkdir(parents=True, exist_ok=True)
+        name.unlink(missing_ok=True)
+        name.symlink_to(target)
+    # Another pod may be doing the same, and a leftover is no reason not to start.
+    with suppress(OSError):
+        folder.touch()
+        _prune(folder.parent, image_hash)
+
+
+def _prune(kernels: Path, image_hash: str) -> None:
+    """The image before this one stays: its pods still serve during a rollout."""
+    others = [each for each in kernels.iterdir() if not each.name.startswith(f"{image_hash}-")]
+    others.sort(key=lambda each: each.stat().st_mtime)
+    for each in others:
+        if each.name.partition("-")[0] != others[-1].name.partition("-")[0]:
+            shutil.rmtree(each)

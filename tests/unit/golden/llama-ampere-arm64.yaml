@@ -6,6 +6,7 @@ plan:
   kvCacheGiB: 7
   kvCacheTokens: 32768
   threads: 31
+  compile: false
   cpu: "32"
   memory: 24703Mi
   memoryLimit: 30831Mi
@@ -18,6 +19,8 @@ plan:
   - 'Memory: 24.1Gi (12 weights, 7 KV cache, 5.2 runtime).'
   - CPU request 32, as resources says.
   - 31 threads, unpinned, following the request less a core on which the engine spins.
+  - 'Not compiled: a gain is known only for unquantized text generation on amd64, without adapters. engine.compile changes
+    that.'
   - The model is cached on the claim llama-cache.
   - ReadWriteOnce (llama-cache) keeps all replicas on one node. To spread them, set cache.mode to PerReplica or cache.accessMode
     to ReadWriteMany.
@@ -39,7 +42,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: llama-8677e96f68
+  name: llama-fa40f183b4
   namespace: default
   labels:
     cpuinference.dev/service: llama
@@ -48,6 +51,7 @@ metadata:
 immutable: true
 data:
   cpuinfer_guard.py: '# guard.py'
+  sitecustomize.py: '# quickstart.py'
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -114,7 +118,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/llama-cache: mounted
       annotations:
-        cpuinference.dev/template: eddef362f2
+        cpuinference.dev/template: 3c0af12225
     spec:
       containers:
       - name: vllm
@@ -279,7 +283,7 @@ spec:
         emptyDir: {}
       - name: files
         configMap:
-          name: llama-8677e96f68
+          name: llama-fa40f183b4
       - name: api-keys
         secret:
           secretName: llama-connection

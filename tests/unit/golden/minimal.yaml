@@ -6,9 +6,10 @@ plan:
   kvCacheGiB: 1
   kvCacheTokens: 46592
   threads: 2
+  compile: true
   cpu: "2"
-  memory: 2779Mi
-  memoryLimit: 3291Mi
+  memory: 2979Mi
+  memoryLimit: 3491Mi
   notes:
   - vLLM 0.32.0 with the upstream profile.
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
@@ -16,9 +17,10 @@ plan:
     reads prompts several times faster.'
   - Context of 8192 tokens, the model's own.
   - 1Gi of KV cache holds 46592 tokens, or 5 of the longest requests.
-  - 'Memory: 3Gi (0.25 weights, 1 KV cache, 1.5 runtime, 0.25 file cache at start-up).'
+  - 'Memory: 3.2Gi (0.25 weights, 1 KV cache, 1.7 runtime, 0.25 file cache at start-up).'
   - CPU request 2, for 0.25Gi of weights.
   - 2 threads, unpinned, following the request.
+  - 'Compiled, which is faster and lengthens the first start most. engine.compile: false starts sooner.'
   - The model is cached on the claim smollm2-cache.
   - ReadWriteOnce (smollm2-cache) keeps all replicas on one node. To spread them, set cache.mode to PerReplica or cache.accessMode
     to ReadWriteMany.
@@ -40,7 +42,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: smollm2-8677e96f68
+  name: smollm2-fa40f183b4
   namespace: default
   labels:
     cpuinference.dev/service: smollm2
@@ -49,6 +51,7 @@ metadata:
 immutable: true
 data:
   cpuinfer_guard.py: '# guard.py'
+  sitecustomize.py: '# quickstart.py'
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -115,7 +118,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/smollm2-cache: mounted
       annotations:
-        cpuinference.dev/template: bcf17a216e
+        cpuinference.dev/template: 097f0ea984
     spec:
       containers:
       - name: vllm
@@ -133,7 +136,6 @@ spec:
         - --max-model-len=8192
         - --max-num-seqs=64
         - --shutdown-timeout=45
-        - --enforce-eager
         ports:
         - name: http
           containerPort: 8000
@@ -141,17 +143,17 @@ spec:
         resources:
           requests:
             cpu: "2"
-            memory: 2779Mi
+            memory: 2979Mi
           limits:
             cpu: "2"
-            memory: 3291Mi
+            memory: 3491Mi
         startupProbe:
           httpGet:
             path: /health/startup
             port: 8000
           periodSeconds: 1
           timeoutSeconds: 10
-          failureThreshold: 613
+          failureThreshold: 1213
           terminationGracePeriodSeconds: 5
         readinessProbe:
           httpGet:
@@ -184,6 +186,8 @@ spec:
         - name: OMP_NUM_THREADS
           value: "2"
         - name: VLLM_ENABLE_V1_MULTIPROCESSING
+          value: "0"
+        - name: VLLM_USE_AOT_COMPILE
           value: "0"
         - name: VLLM_CACHE_ROOT
           value: /tmp/kernels/vllm
@@ -276,7 +280,7 @@ spec:
         emptyDir: {}
       - name: files
         configMap:
-          name: smollm2-8677e96f68
+          name: smollm2-fa40f183b4
       - name: api-keys
         secret:
           secretName: smollm2-connection

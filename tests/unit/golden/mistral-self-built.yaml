@@ -6,6 +6,7 @@ plan:
   kvCacheGiB: 4
   kvCacheTokens: 32768
   threads: 8
+  compile: false
   cpu: "8"
   memory: 21573Mi
   memoryLimit: 35398Mi
@@ -20,6 +21,7 @@ plan:
   - 'Memory: 21.1Gi (13.5 weights, 4 KV cache, 3.6 runtime).'
   - CPU request 8, at most half of the largest eligible node.
   - 8 threads, unpinned, following the request.
+  - 'Not compiled: this image is not known to do it well. engine.compile changes that.'
   - The model is cached on the claim mistral-cache.
   - ReadWriteOnce (mistral-cache) keeps all replicas on one node. To spread them, set cache.mode to PerReplica or cache.accessMode
     to ReadWriteMany.
@@ -41,7 +43,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: mistral-8677e96f68
+  name: mistral-fa40f183b4
   namespace: default
   labels:
     cpuinference.dev/service: mistral
@@ -50,6 +52,7 @@ metadata:
 immutable: true
 data:
   cpuinfer_guard.py: '# guard.py'
+  sitecustomize.py: '# quickstart.py'
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -116,7 +119,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/mistral-cache: mounted
       annotations:
-        cpuinference.dev/template: efe2e52aed
+        cpuinference.dev/template: 3a4aebccbc
     spec:
       containers:
       - name: vllm
@@ -283,7 +286,7 @@ spec:
         emptyDir: {}
       - name: files
         configMap:
-          name: mistral-8677e96f68
+          name: mistral-fa40f183b4
       - name: api-keys
         secret:
           secretName: mistral-connection

@@ -6,9 +6,10 @@ plan:
   kvCacheGiB: 4
   kvCacheTokens: 37376
   threads: 3
+  compile: true
   cpu: "4"
-  memory: 8052Mi
-  memoryLimit: 9486Mi
+  memory: 8252Mi
+  memoryLimit: 9686Mi
   notes:
   - vLLM 0.20.1 with the community profile.
   - 'This image keeps Python under /root, so it runs as root and cannot run restricted: its namespace needs the baseline Pod
@@ -18,9 +19,10 @@ plan:
     reads prompts several times faster.'
   - Context of 9344 tokens, shortened from 40960 to leave room for several users. Set engine.maxModelLen for more.
   - 4Gi of KV cache holds 37376 tokens, or 4 of the longest requests.
-  - 'Memory: 7.9Gi (1.4 weights, 4 KV cache, 2.5 runtime).'
+  - 'Memory: 8.1Gi (1.4 weights, 4 KV cache, 2.7 runtime).'
   - CPU request 4, for 1.4Gi of weights.
   - 3 threads, unpinned, following the request less a core on which the engine spins.
+  - 'Compiled, which is faster and lengthens the first start most. engine.compile: false starts sooner.'
   - The model is cached on the claim qwen3-cache.
   - ReadWriteOnce (qwen3-cache) keeps all replicas on one node. To spread them, set cache.mode to PerReplica or cache.accessMode
     to ReadWriteMany.
@@ -42,7 +44,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: qwen3-8677e96f68
+  name: qwen3-fa40f183b4
   namespace: default
   labels:
     cpuinference.dev/service: qwen3
@@ -51,6 +53,7 @@ metadata:
 immutable: true
 data:
   cpuinfer_guard.py: '# guard.py'
+  sitecustomize.py: '# quickstart.py'
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -117,7 +120,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/qwen3-cache: mounted
       annotations:
-        cpuinference.dev/template: 7dc374bf61
+        cpuinference.dev/template: b0194ec227
     spec:
       containers:
       - name: vllm
@@ -135,7 +138,6 @@ spec:
         - --max-model-len=9344
         - --max-num-seqs=64
         - --shutdown-timeout=45
-        - --enforce-eager
         ports:
         - name: http
           containerPort: 8000
@@ -143,17 +145,17 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 8052Mi
+            memory: 8252Mi
           limits:
             cpu: "4"
-            memory: 9486Mi
+            memory: 9686Mi
         startupProbe:
           httpGet:
             path: /health/startup
             port: 8000
           periodSeconds: 1
           timeoutSeconds: 10
-          failureThreshold: 672
+          failureThreshold: 1272
           terminationGracePeriodSeconds: 5
         readinessProbe:
           httpGet:
@@ -187,6 +189,8 @@ spec:
           value: "3"
         - name: LD_PRELOAD
           value: /usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4:/vllm/venv/lib/libiomp5.so
+        - name: VLLM_USE_AOT_COMPILE
+          value: "0"
         - name: VLLM_CACHE_ROOT
           value: /tmp/kernels/vllm
         - name: TORCHINDUCTOR_CACHE_DIR
@@ -278,7 +282,7 @@ spec:
         emptyDir: {}
       - name: files
         configMap:
-          name: qwen3-8677e96f68
+          name: qwen3-fa40f183b4
       - name: api-keys
         secret:
           secretName: qwen3-connection

@@ -6,6 +6,7 @@ plan:
   kvCacheGiB: 1
   kvCacheTokens: 23296
   threads: 4
+  compile: false
   cpu: "4"
   memory: 3838Mi
   memoryLimit: 5G
@@ -18,6 +19,8 @@ plan:
   - 'Memory: 3.7Gi (0.5 weights, 1 KV cache, 2.2 runtime).'
   - CPU request 4, as resources says.
   - 4 threads, unpinned, following the request.
+  - 'Not compiled: a gain is known only for unquantized text generation on amd64, without adapters. engine.compile changes
+    that.'
   - The model is cached on the claim smollm2-openeuler-cache.
   - ReadWriteOnce (smollm2-openeuler-cache) keeps all replicas on one node. To spread them, set cache.mode to PerReplica or
     cache.accessMode to ReadWriteMany.
@@ -39,7 +42,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: smollm2-openeuler-8677e96f68
+  name: smollm2-openeuler-fa40f183b4
   namespace: default
   labels:
     cpuinference.dev/service: smollm2-openeuler
@@ -48,6 +51,7 @@ metadata:
 immutable: true
 data:
   cpuinfer_guard.py: '# guard.py'
+  sitecustomize.py: '# quickstart.py'
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -114,7 +118,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/smollm2-openeuler-cache: mounted
       annotations:
-        cpuinference.dev/template: 65d3fedde1
+        cpuinference.dev/template: 199f2b9d52
     spec:
       containers:
       - name: vllm
@@ -274,7 +278,7 @@ spec:
         emptyDir: {}
       - name: files
         configMap:
-          name: smollm2-openeuler-8677e96f68
+          name: smollm2-openeuler-fa40f183b4
       - name: api-keys
         secret:
           secretName: smollm2-openeuler-connection

@@ -6,9 +6,10 @@ plan:
   kvCacheGiB: 1
   kvCacheTokens: 47616
   threads: 3
+  compile: true
   cpu: "4"
-  memory: 5256Mi
-  memoryLimit: 7354Mi
+  memory: 5456Mi
+  memoryLimit: 7554Mi
   notes:
   - vLLM 0.18.0 with the redhat profile.
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
@@ -16,9 +17,10 @@ plan:
     reads prompts several times faster.'
   - Context of 2048 tokens, the model's own.
   - 1Gi of KV cache holds 47616 tokens, or 23 of the longest requests.
-  - 'Memory: 5.1Gi (2 weights, 1 KV cache, 2.1 runtime).'
+  - 'Memory: 5.3Gi (2 weights, 1 KV cache, 2.3 runtime).'
   - CPU request 4, for 2Gi of weights.
   - 3 threads, unpinned, following the request less a core on which the engine spins.
+  - 'Compiled, which is faster and lengthens the first start most. engine.compile: false starts sooner.'
   - The model is cached on the claim tinyllama-cache.
   - ReadWriteOnce (tinyllama-cache) keeps all replicas on one node. To spread them, set cache.mode to PerReplica or cache.accessMode
     to ReadWriteMany.
@@ -40,7 +42,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: tinyllama-8677e96f68
+  name: tinyllama-fa40f183b4
   namespace: default
   labels:
     cpuinference.dev/service: tinyllama
@@ -49,6 +51,7 @@ metadata:
 immutable: true
 data:
   cpuinfer_guard.py: '# guard.py'
+  sitecustomize.py: '# quickstart.py'
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -115,7 +118,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/tinyllama-cache: mounted
       annotations:
-        cpuinference.dev/template: 5a4962aaf4
+        cpuinference.dev/template: 1f411df712
     spec:
       containers:
       - name: vllm
@@ -134,7 +137,6 @@ spec:
         - --max-model-len=2048
         - --max-num-seqs=64
         - --shutdown-timeout=45
-        - --enforce-eager
         ports:
         - name: http
           containerPort: 8000
@@ -142,17 +144,17 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 5256Mi
+            memory: 5456Mi
           limits:
             cpu: "4"
-            memory: 7354Mi
+            memory: 7554Mi
         startupProbe:
           httpGet:
             path: /health/startup
             port: 8000
           periodSeconds: 1
           timeoutSeconds: 10
-          failureThreshold: 705
+          failureThreshold: 1305
           terminationGracePeriodSeconds: 5
         readinessProbe:
           httpGet:
@@ -186,6 +188,8 @@ spec:
           value: "3"
         - name: LD_PRELOAD
           value: /usr/lib64/libomp.so
+        - name: VLLM_USE_AOT_COMPILE
+          value: "0"
         - name: VLLM_CACHE_ROOT
           value: /tmp/kernels/vllm
         - name: TORCHINDUCTOR_CACHE_DIR
@@ -283,7 +287,7 @@ spec:
         emptyDir: {}
       - name: files
         configMap:
-          name: tinyllama-8677e96f68
+          name: tinyllama-fa40f183b4
       - name: api-keys
         secret:
           secretName: tinyllama-connection

@@ -21,6 +21,7 @@ from cpuinfer.core.storage import CACHE_ROOT, cache_root
 SERVER_CONTAINER = "vllm"
 
 _GUARD = (resources.files("cpuinfer") / "guard.py").read_text()
+_QUICKSTART = (resources.files("cpuinfer") / "quickstart.py").read_text()
 # An upper bound: the drain ends as soon as the last request does.
 _DRAIN_SECONDS = 600
 
@@ -28,6 +29,7 @@ _DRAIN_SECONDS = 600
 def mounted_files(settings: Settings, chat_template: str | None = None) -> dict[str, str]:
     files = {
         f"{command.GUARD_MODULE}.py": _GUARD,
+        "sitecustomize.py": _QUICKSTART,
         command.CHAT_TEMPLATE_FILE: chat_template,
         pod.CA_BUNDLE_FILE: settings.ca_bundle,
     }
