@@ -16,7 +16,7 @@ from support.status import condition
 
 EDITS = [
     {"engine": {"maxModelLen": 2048}},
-    {"engine": {"compile": True}},
+    {"engine": {"compile": False}},
     {"model": {"uri": "acme/large"}},
     {"model": {"chatTemplate": {"inline": "{{ messages }}"}}},
     {"replicas": 2},

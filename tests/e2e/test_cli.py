@@ -35,6 +35,7 @@ def cpuinfer(cluster, module_space):
 @pytest.fixture(scope="module")
 def deployed(cpuinfer, cluster):
     fields = f"--set=runtime={json.dumps(cluster.runtime)}", f"--set=resources={json.dumps(SMALL)}"
+    fields += ("--set=engine.compile=false",)
     return cpuinfer("deploy", DEMO_MODEL, f"--name={NAME}", f"--timeout={START_SECONDS}s", *fields)
 
 

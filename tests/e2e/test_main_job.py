@@ -23,7 +23,7 @@ def served(cluster, module_space):
     space.create(LIMIT_RANGE, "usual", spec={"limits": [{"type": "Container", **defaults}]})
     hard = {"requests.cpu": "4", "limits.cpu": "4", "requests.memory": "16Gi", "limits.memory": "16Gi"}
     space.create(QUOTA, "usual", spec={"hard": hard})
-    served = Served(cluster, space, "smollm2", resources={})
+    served = Served(cluster, space, "smollm2", resources={}, engine={"compile": None})
     cluster.kubectl("wait", "--for=condition=Ready", "cis/smollm2", "-n", space.name, "--timeout=10m")
     return served
 
@@ -56,6 +56,12 @@ def test_the_plan_is_what_vllm_does(served):
     assert served.plan["kvCacheTokens"] == int(logged.replace(",", ""))
     assert served.plan["revision"] == (models.ensure(DEMO_MODEL) / models.COMMIT_FILE).read_text().strip()
     assert served.plan["revision"] in served.pods()[0]["spec"]["containers"][0]["args"][0]
+
+
+def test_it_is_compiled_and_the_claim_keeps_the_kernels(served):
+    assert served.plan["compile"]
+    assert list(served.cache.glob("kernels/*/inductor/**/*.so"))
+    assert list(served.cache.glob("kernels/*/headers/**/*.gch"))
 
 
 def test_every_route_but_health_and_metrics_needs_the_key(served):

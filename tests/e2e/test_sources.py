@@ -149,10 +149,3 @@ def test_an_old_revision_is_removed_once_no_pod_uses_it(cluster, space, s3, fold
     eventually(lambda: cached() == ["new"] and not space.list(kinds.JOB), timeout=180)
     assert (served.cache / "models/notes.txt").exists()
     assert len(space.owned(kinds.REVISION, "moving")) == 1
-
-
-@pytest.mark.slow
-def test_compiled_kernels_are_kept_on_the_claim(cluster, space):
-    served = Served(cluster, space, "compiled", engine={"compile": True, "dtype": "float32"}).wait()
-    assert "Paris" in served.complete()
-    assert list(served.cache.glob("kernels/*/inductor/**/*.so"))

@@ -33,7 +33,7 @@ def deploy(
     replicas: Annotated[int | None, _field("replicas")] = None,
     expose: Annotated[ExposeType | None, _field("expose.type")] = None,
     set: Annotated[
-        list[str] | None, _field("Any field, as in engine.compile=true. May be repeated.", "PATH=YAML")
+        list[str] | None, _field("Any field, as in engine.compile=false. May be repeated.", "PATH=YAML")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the resource. It needs no cluster.")] = False,
     output: Annotated[options.Format, typer.Option("--output", "-o", help="The format of --dry-run.")] = "yaml",
