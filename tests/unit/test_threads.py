@@ -88,6 +88,12 @@ def test_a_pinned_pod_is_guaranteed(resources):
         assert container["resources"]["requests"] == container["resources"]["limits"]
 
 
+def test_a_small_request_does_not_throttle_the_download():
+    pod = rendered(resources={"requests": {"cpu": "100m"}, "limits": {"cpu": "4"}}).template["spec"]
+    resources = pod["initContainers"][0]["resources"]
+    assert (resources["requests"]["cpu"], resources["limits"]["cpu"]) == ("100m", "1")
+
+
 def test_workers_share_the_cores():
     assert cpus(EIGHT_B, engine={"tensorParallelSize": 2}, resources=given(33)) == ("33", "33", 16)
 

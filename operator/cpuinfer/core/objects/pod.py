@@ -100,7 +100,13 @@ def fetch_volumes(service: InferenceService, files: str) -> list[Json]:
 
 
 def fetch_container(
-    service: InferenceService, settings: Settings, verb: str, order: FetchOrder, mounts: list[Json], cpu: str
+    service: InferenceService,
+    settings: Settings,
+    verb: str,
+    order: FetchOrder,
+    mounts: list[Json],
+    cpu: str,
+    cpu_limit: str | None = None,
 ) -> Json:
     model = service.spec.model
     if model.s3:
@@ -123,14 +129,13 @@ def fetch_container(
     if secret := _credentials(service, "s3"):
         secrets += [_from_secret(key, secret, key) for key in (*_AWS_KEYS, *_AWS_SETTINGS)]
 
-    # Equal requests and limits leave the pod's quality of service to vLLM's container.
     resources = {"cpu": cpu, "memory": "512Mi"}
     fields = {
         "name": FETCH_CONTAINER,
         "image": settings.helper_image,
         "command": ["python", "-m", "cpuinfer.fetch", verb],
         "env": secrets,
-        "resources": {"requests": resources, "limits": resources},
+        "resources": {"requests": resources, "limits": resources | {"cpu": cpu_limit or cpu}},
     }
     return container(service, env, mounts, fields)
 

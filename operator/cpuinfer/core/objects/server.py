@@ -114,8 +114,9 @@ def _download(service: InferenceService, blueprint: Blueprint, settings: Setting
         items=[weights.item(adapter=index > 0) for index, weights in enumerate(blueprint.weights)],
         kernels=digest(blueprint.runtime.image),
     )
-    cpu = quantity.cores(min(Decimal(1), blueprint.compute.request))
-    return pod.fetch_container(service, settings, "download", order, [{"name": VOLUME, "mountPath": CACHE_ROOT}], cpu)
+    # Within vLLM's own, so that the pod's size and its quality of service stay those of vLLM's container.
+    cpus = (quantity.cores(min(Decimal(1), each)) for each in (blueprint.compute.request, blueprint.compute.limit))
+    return pod.fetch_container(service, settings, "download", order, [{"name": VOLUME, "mountPath": CACHE_ROOT}], *cpus)
 
 
 def _probe(path: str, period: int, seconds: int) -> Json:
