@@ -70,7 +70,8 @@ def test_prometheus_has_data_for_every_panel_and_every_rule(served, monitors, tm
         assert empty == []
         return True
 
-    with prometheus(tmp_path, monitor, served.pods()[0]["spec"]["nodeName"]) as query, continuous_load(served, [8]):
+    node = served.pods()[0]["spec"]["nodeName"]
+    with prometheus(tmp_path, served.space, monitor, node) as query, continuous_load(served, [8]):
         eventually(all_have_data, timeout=120)
 
 

@@ -1,40 +1,41 @@
 """A real Prometheus, configured from a ServiceMonitor as the Prometheus operator would do it."""
 
 import json
-import os
-import re
 import subprocess
 from contextlib import contextmanager
 
 import httpx2
 from kubernetes import client, config
 
+from cpuinfer.api import kinds
 from support.api import eventually
 from support.serving import answers
 from testbed.process import free_ports
 
-
-def _keep(label, value):
-    return {"action": "keep", "source_labels": [re.sub(r"\W", "_", f"__meta_kubernetes_{label}")], "regex": value}
+SLICE = kinds.Kind("discovery.k8s.io", "v1", "endpointslices", "EndpointSlice")
 
 
-def _monitor_job(monitor):
+def _monitor_job(space, monitor):
+    """Debian's build has no Kubernetes discovery, so the targets are looked up here."""
     (endpoint,) = monitor["spec"]["endpoints"]
-    namespaces = {"names": [monitor["metadata"]["namespace"]]}
-    wanted = monitor["spec"]["selector"]["matchLabels"]
+    selector = ",".join(f"{label}={value}" for label, value in monitor["spec"]["selector"]["matchLabels"].items())
+    (service,) = space.list(kinds.SERVICE, labelSelector=selector)
+    targets = [
+        {
+            "targets": [f"{pod['addresses'][0]}:{port['port']}"],
+            "labels": {"namespace": space.name, "pod": pod["targetRef"]["name"]},
+        }
+        for each in space.list(SLICE, labelSelector=f"kubernetes.io/service-name={service['metadata']['name']}")
+        for pod in each["endpoints"]
+        for port in each["ports"]
+        if port["name"] == endpoint["port"]
+    ]
+    rules = [{"target_label": r["targetLabel"], "replacement": r["replacement"]} for r in endpoint["relabelings"]]
     return {
         "job_name": "monitor",
         "metrics_path": endpoint["path"],
-        "kubernetes_sd_configs": [
-            {"role": "endpoints", "kubeconfig_file": os.environ["KUBECONFIG"], "namespaces": namespaces}
-        ],
-        "relabel_configs": [
-            *(_keep(f"service_label_{label}", value) for label, value in wanted.items()),
-            _keep("endpoint_port_name", endpoint["port"]),
-            {"source_labels": ["__meta_kubernetes_namespace"], "target_label": "namespace"},
-            {"source_labels": ["__meta_kubernetes_pod_name"], "target_label": "pod"},
-            *({"target_label": r["targetLabel"], "replacement": r["replacement"]} for r in endpoint["relabelings"]),
-        ],
+        "static_configs": targets,
+        "relabel_configs": rules,
     }
 
 
@@ -54,13 +55,16 @@ def _kubelet_job(node):
 
 
 @contextmanager
-def prometheus(folder, monitor, node):
+def prometheus(folder, space, monitor, node):
     """Yields a function that runs a query."""
-    settings = {"global": {"scrape_interval": "3s"}, "scrape_configs": [_monitor_job(monitor), _kubelet_job(node)]}
+    jobs = [_monitor_job(space, monitor), _kubelet_job(node)]
+    settings = {"global": {"scrape_interval": "3s"}, "scrape_configs": jobs}
     (folder / "prometheus.yml").write_text(json.dumps(settings))
     address = f"127.0.0.1:{free_ports(1)[0]}"
+    # Debian's build has its defaults under /etc and /var.
+    flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
     with (
-        subprocess.Popen(["prometheus", f"--web.listen-address={address}", "--log.level=warn"], cwd=folder) as process,
+        subprocess.Popen(["prometheus", *flags, "--log.level=warn"], cwd=folder) as process,
         httpx2.Client(base_url=f"http://{address}", trust_env=False) as http,
     ):
         try:
