@@ -182,14 +182,16 @@ def test_tune_keeps_what_clearly_helps_and_survives_a_failed_start(idle, exposed
     async def trial(self, kube, manifest):
         tried.append((await kube.apply(CIS, manifest))["spec"].get("engine") or {})
         if (speed := next(speeds)) is None:
-            raise NotStarted("CompilerMissing")
+            raise NotStarted("OutOfMemory")
         return Measurement.of(1, [Timing(0.1, 1, speed)], seconds=1)
 
     monkeypatch.setattr(trials.Search, "_trial", trial)
-    search = trials.Search([("threads", 4), ("compile", True), ("maxNumSeqs", 8)], Workload(8, 8, 1), 1, 60)
+    search = trials.Search([("threads", 4), ("compile", False), ("maxNumSeqs", 8)], Workload(8, 8, 1), 1, 60)
     best = cluster.run(str(idle.server.kubeconfig), None, space.name, lambda kube: search.run(kube, "far"))
     assert best == {"threads": 4}
-    assert tried == [{}, best, best | {"compile": True}, best | {"maxNumSeqs": 8}]
+    assert tried == [
+        {"compile": True} | each for each in ({}, best, best | {"compile": False}, best | {"maxNumSeqs": 8})
+    ]
     assert [each["metadata"]["generation"] for each in space.list(CIS)] == [1]
 
 

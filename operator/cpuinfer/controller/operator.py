@@ -3,11 +3,10 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from cpuinfer import __version__
 from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS, Kube, connect
@@ -104,12 +103,11 @@ async def _lead(kube: Kube, settings: Settings, process: Process, lease: Lease |
         if settings.shared_token_secret and process.namespaces and settings.namespace not in process.namespaces:
             watched.append((kinds.SECRET, settings.namespace))
         await _first_of(
+            *await watches.watch_objects(context, process.namespaces, stop),
             *(context.queue.work(partial(reconcile, context)) for _ in range(_WORKERS)),
             *(watches.watch_metadata(context, kind, namespace, missed) for kind, namespace in watched),
             _every(_RESYNC_PAUSE_SECONDS, resync_when_due),
             _every(_DISCOVERY_SECONDS, discover),
-            # Last, because on its way out kopf waits for every task that was created after its own.
-            watches.watch_objects(context, process.namespaces, stop),
         )
 
     metrics.LEADER.set(1)
@@ -126,9 +124,9 @@ async def _every(seconds: float, action: Callable[[], Awaitable[None]]) -> None:
             log.warning("The API server did not answer: %r", error)
 
 
-async def _first_of(*coroutines: Coroutine[Any, Any, Any]) -> None:
+async def _first_of(*jobs: Awaitable[object]) -> None:
     """Runs them until one ends, cancels the rest, and raises what that one raised."""
-    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:

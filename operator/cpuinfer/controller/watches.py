@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import kopf
@@ -22,8 +22,10 @@ def _selector(kind: kinds.Kind) -> tuple[str, str, str]:
     return kind.group, kind.version, kind.plural
 
 
-async def watch_objects(context: Context, namespaces: Sequence[str], stop: asyncio.Event) -> None:
-    """Services and nodes. Returns on SIGTERM or SIGINT too, which kopf takes over."""
+async def watch_objects(
+    context: Context, namespaces: Sequence[str], stop: asyncio.Event
+) -> Collection[asyncio.Task[None]]:
+    """Starts kopf's tasks for services and nodes. One of them ends on SIGTERM or SIGINT, which kopf takes over."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.watching.server_timeout, settings.watching.client_timeout = 600, 630
@@ -49,7 +51,8 @@ async def watch_objects(context: Context, namespaces: Sequence[str], stop: async
     async def log_in(**_: Any) -> kopf.ConnectionInfo:
         return await _connection(context.kube, settings.networking.trust_env)
 
-    await kopf.operator(
+    # On its way out, kopf.operator() would also wait for our own tasks, and cancel them.
+    return await kopf.spawn_tasks(
         registry=registry,
         settings=settings,
         standalone=True,
