@@ -36,7 +36,7 @@ def served(cluster, module_space, certificate):
     module_space.put_secret("keys", {"OPENAI_API_KEY": "first-key\n"})
     expose = {"type": "Ingress", "host": HOST, "tls": {"secretRef": {"name": "tls"}}}
     auth = {"apiKeySecretRef": {"name": "keys"}}
-    # float32 is several times faster on CPUs without AVX-512, which test machines often are.
+    # float32 is several times faster on CPUs without BF16, which test machines often are.
     return Served(cluster, module_space, "chat", expose=expose, auth=auth, engine={"dtype": "float32"}).wait()
 
 

@@ -101,7 +101,7 @@ def metric(http, name):
 def fill(served, http, engine):
     """Returns the use of the KV cache after a step in which all the requests ran."""
     requests = engine["maxNumSeqs"]
-    # A step of the full size takes minutes in bfloat16 on a CPU without AVX-512, so only float32 gets one.
+    # A step of the full size takes minutes in bfloat16 on a CPU with only AVX2, so only float32 gets one.
     length = math.ceil(USUAL_BATCH_TOKENS / requests) if engine.get("dtype") == "float32" else 1
     prompts = [[1000 + index] * length for index in range(requests)]
     request = {"model": served.model, "prompt": prompts, "max_tokens": BLOCK - length, "ignore_eos": True}

@@ -137,11 +137,13 @@ def test_the_users_affinity_holds_in_every_term_and_amx_is_preferred():
     affinity = node_affinity(pod={"affinity": IN_POOL})
     assert [term["matchExpressions"][0] for term in affinity[REQUIRED]["nodeSelectorTerms"]] == [POOL, POOL]
     preferred = [each["preference"]["matchExpressions"][0]["key"] for each in affinity[PREFERRED]]
-    assert preferred == [FEATURE + "AMXBF16", FEATURE + "AVX512F"]
+    assert preferred == [FEATURE + "AMXBF16", FEATURE + "AVX512BF16", FEATURE + "AVX512F"]
 
 
-@pytest.mark.parametrize(("features", "advised"), [([], True), (["AVX2"], True), (["AVX2", "AVX512F"], False)])
-def test_float32_is_advised_unless_a_node_is_known_to_have_avx512(features, advised):
+@pytest.mark.parametrize(
+    ("features", "advised"), [([], True), (["AVX2", "AVX512F"], True), (["AVX2", "AVX512BF16"], False)]
+)
+def test_float32_is_advised_unless_a_node_is_known_to_have_bf16(features, advised):
     assert ("engine.dtype float32" in " ".join(rendered(nodes=[node(features=features)]).plan.notes)) == advised
 
 

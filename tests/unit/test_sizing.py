@@ -35,6 +35,11 @@ def test_a_gibibyte_holds_the_tokens_that_vllm_logged(shape, dtype, logged):
     assert plan(shape, engine={"dtype": dtype, "kvCacheGiB": 1}).kv_cache_tokens == logged
 
 
+def test_the_request_covers_what_sampling_a_large_batch_took():
+    shape = decoder(32, 960, 15, 5, 2560, 49152, 8192), 723_674_912
+    assert request(shape, engine={"maxNumSeqs": 408, "compile": False}) >= 4651 * MIB
+
+
 @pytest.mark.parametrize(
     ("shape", "context", "kv_gib"), [(TINY, 8192, 1), (ONE_B, 2048, 1), (EIGHT_B, 8192, 4), (LATENT, 8192, 2)]
 )

@@ -23,6 +23,8 @@ USUAL_BATCH_REQUESTS = 64
 _PROCESSES = 1300 * MIB
 _WORKER_PROCESS = 400 * MIB
 _COMPILER = 200 * MIB
+# top_p sorts the logits, which takes several float32 copies and a 64-bit index.
+_SORTED_LOGIT = 23
 _LEAST_HEADROOM = 512 * MIB
 
 
@@ -180,9 +182,9 @@ def _loaded_bytes(shape: Shape, width: int) -> int:
 
 
 def _runtime_bytes(shape: Shape, width: int, batch: Batch, compute: Compute, compiled: bool) -> int:
-    # One layer's activations at a time, and a few float32 copies of each request's logits while sampling.
+    # One layer's activations at a time, and each request's logits while sampling.
     activations = batch.tokens * (4 * shape.intermediate + 8 * shape.hidden * compute.workers) * width
-    logits = batch.requests * shape.vocabulary * 4 * 4 if shape.task == "generate" else 0
+    logits = batch.requests * shape.vocabulary * _SORTED_LOGIT if shape.task == "generate" else 0
     # oneDNN repacks every matrix, and for the embeddings and the head vLLM keeps the original too.
     repacked = 2 * shape.vocabulary * shape.hidden * width
     worker_processes = 0 if compute.single_process else compute.workers

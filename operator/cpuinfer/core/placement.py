@@ -24,7 +24,7 @@ _SIGNS_OF_DISCOVERY = (
     "feature.node.kubernetes.io/cpu-model.vendor_id",
     *(FEATURE_PREFIX + feature for feature in ("AESNI", "AVX", "AVX2", "ASIMD")),
 )
-_FASTER = (("AMXBF16", 50), ("AVX512F", 30))
+_FASTER = (("AMXBF16", 50), ("AVX512BF16", 40), ("AVX512F", 30))
 _ARCH_IN_TAG = {"amd64": "amd64|x86_64", "arm64": "arm64|aarch64"}
 
 # The parts of `pod` that the operator reads or adds to. The schema passes them through unchecked.
@@ -108,8 +108,8 @@ def _dtype(given: Dtype | None, runtime: Runtime, arch: str, nodes: list[Node]) 
         return "float32", "float32: no arm64 node is labelled as having BF16. If yours have it, set engine.dtype."
     note = "bfloat16: half the memory of float32, and stable where float16 is not."
     # Not a reason to choose float32: today's nodes must not double a plan's memory, or have it refused.
-    if arch == "amd64" and not any(_matches(_has("AVX512F"), node) for node in nodes):
-        note += " On a CPU without AVX-512, engine.dtype float32 reads prompts several times faster."
+    if arch == "amd64" and not any(_matches(_has("AVX512BF16"), node) for node in nodes):
+        note += " On a CPU without BF16 instructions, engine.dtype float32 reads prompts several times faster."
     return "bfloat16", note
 
 

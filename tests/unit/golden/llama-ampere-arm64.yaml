@@ -8,15 +8,15 @@ plan:
   threads: 31
   compile: false
   cpu: "32"
-  memory: 24703Mi
-  memoryLimit: 30831Mi
+  memory: 24758Mi
+  memoryLimit: 30886Mi
   notes:
   - vLLM 0.17.1 with the custom profile.
   - Planned for arm64.
   - 'float32: no arm64 node is labelled as having BF16. If yours have it, set engine.dtype.'
   - Context of 16384 tokens, as engine.maxModelLen says.
   - 7Gi of KV cache holds 32768 tokens, or 2 of the longest requests.
-  - 'Memory: 24.1Gi (12 weights, 7 KV cache, 5.2 runtime).'
+  - 'Memory: 24.2Gi (12 weights, 7 KV cache, 5.2 runtime).'
   - CPU request 32, as resources says.
   - 31 threads, unpinned, following the request less a core on which the engine spins.
   - 'Not compiled: a gain is known only for unquantized text generation on amd64, without adapters. engine.compile changes
@@ -118,7 +118,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/llama-cache: mounted
       annotations:
-        cpuinference.dev/template: 3c0af12225
+        cpuinference.dev/template: 464fb3ca3d
     spec:
       containers:
       - name: vllm
@@ -144,10 +144,10 @@ spec:
         resources:
           requests:
             cpu: "32"
-            memory: 24703Mi
+            memory: 24758Mi
           limits:
             cpu: "32"
-            memory: 30831Mi
+            memory: 30886Mi
         startupProbe:
           httpGet:
             path: /health/startup

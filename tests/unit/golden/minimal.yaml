@@ -8,13 +8,13 @@ plan:
   threads: 2
   compile: true
   cpu: "2"
-  memory: 2979Mi
-  memoryLimit: 3491Mi
+  memory: 3000Mi
+  memoryLimit: 3512Mi
   notes:
   - vLLM 0.32.0 with the upstream profile.
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
-  - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without AVX-512, engine.dtype float32
-    reads prompts several times faster.'
+  - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without BF16 instructions, engine.dtype
+    float32 reads prompts several times faster.'
   - Context of 8192 tokens, the model's own.
   - 1Gi of KV cache holds 46592 tokens, or 5 of the longest requests.
   - 'Memory: 3.2Gi (0.25 weights, 1 KV cache, 1.7 runtime, 0.25 file cache at start-up).'
@@ -118,7 +118,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/smollm2-cache: mounted
       annotations:
-        cpuinference.dev/template: 097f0ea984
+        cpuinference.dev/template: c69fdabafa
     spec:
       containers:
       - name: vllm
@@ -143,10 +143,10 @@ spec:
         resources:
           requests:
             cpu: "2"
-            memory: 2979Mi
+            memory: 3000Mi
           limits:
             cpu: "2"
-            memory: 3491Mi
+            memory: 3512Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -314,6 +314,13 @@ spec:
             preference:
               matchExpressions:
               - key: feature.node.kubernetes.io/cpu-cpuid.AMXBF16
+                operator: In
+                values:
+                - 'true'
+          - weight: 40
+            preference:
+              matchExpressions:
+              - key: feature.node.kubernetes.io/cpu-cpuid.AVX512BF16
                 operator: In
                 values:
                 - 'true'

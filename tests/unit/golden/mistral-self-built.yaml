@@ -8,13 +8,13 @@ plan:
   threads: 8
   compile: false
   cpu: "8"
-  memory: 21573Mi
-  memoryLimit: 35398Mi
+  memory: 21587Mi
+  memoryLimit: 35412Mi
   notes:
   - vLLM 0.8.5 with the upstream profile.
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
-  - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without AVX-512, engine.dtype float32
-    reads prompts several times faster.'
+  - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without BF16 instructions, engine.dtype
+    float32 reads prompts several times faster.'
   - Context of 8192 tokens, shortened from 32768, as a prompt is read in one step and takes memory to match. Set engine.maxModelLen
     for more.
   - 4Gi of KV cache holds 32768 tokens, or 4 of the longest requests.
@@ -119,7 +119,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/mistral-cache: mounted
       annotations:
-        cpuinference.dev/template: 3a4aebccbc
+        cpuinference.dev/template: 922920bd20
     spec:
       containers:
       - name: vllm
@@ -147,10 +147,10 @@ spec:
         resources:
           requests:
             cpu: "8"
-            memory: 21573Mi
+            memory: 21587Mi
           limits:
             cpu: "8"
-            memory: 35398Mi
+            memory: 35412Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -320,6 +320,13 @@ spec:
             preference:
               matchExpressions:
               - key: feature.node.kubernetes.io/cpu-cpuid.AMXBF16
+                operator: In
+                values:
+                - 'true'
+          - weight: 40
+            preference:
+              matchExpressions:
+              - key: feature.node.kubernetes.io/cpu-cpuid.AVX512BF16
                 operator: In
                 values:
                 - 'true'

@@ -8,15 +8,15 @@ plan:
   threads: 3
   compile: true
   cpu: "4"
-  memory: 8252Mi
-  memoryLimit: 9686Mi
+  memory: 8317Mi
+  memoryLimit: 9751Mi
   notes:
   - vLLM 0.20.1 with the community profile.
   - 'This image keeps Python under /root, so it runs as root and cannot run restricted: its namespace needs the baseline Pod
     Security Standard, or anyuid on OpenShift. Another runtime.image avoids that.'
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
-  - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without AVX-512, engine.dtype float32
-    reads prompts several times faster.'
+  - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without BF16 instructions, engine.dtype
+    float32 reads prompts several times faster.'
   - Context of 9344 tokens, shortened from 40960 to leave room for several users. Set engine.maxModelLen for more.
   - 4Gi of KV cache holds 37376 tokens, or 4 of the longest requests.
   - 'Memory: 8.1Gi (1.4 weights, 4 KV cache, 2.7 runtime).'
@@ -120,7 +120,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/qwen3-cache: mounted
       annotations:
-        cpuinference.dev/template: b0194ec227
+        cpuinference.dev/template: 3cfa5c16d6
     spec:
       containers:
       - name: vllm
@@ -145,10 +145,10 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 8252Mi
+            memory: 8317Mi
           limits:
             cpu: "4"
-            memory: 9686Mi
+            memory: 9751Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -316,6 +316,13 @@ spec:
             preference:
               matchExpressions:
               - key: feature.node.kubernetes.io/cpu-cpuid.AMXBF16
+                operator: In
+                values:
+                - 'true'
+          - weight: 40
+            preference:
+              matchExpressions:
+              - key: feature.node.kubernetes.io/cpu-cpuid.AVX512BF16
                 operator: In
                 values:
                 - 'true'

@@ -8,7 +8,7 @@ plan:
   threads: 4
   compile: false
   cpu: "4"
-  memory: 3838Mi
+  memory: 3859Mi
   memoryLimit: 5G
   notes:
   - vLLM 0.9.1 with the openeuler profile.
@@ -16,7 +16,7 @@ plan:
   - 'float32: bfloat16 on arm64 needs vLLM 0.16.0 or later, and the image has 0.9.1.'
   - Context of 8192 tokens, the model's own.
   - 1Gi of KV cache holds 23296 tokens, or 2 of the longest requests.
-  - 'Memory: 3.7Gi (0.5 weights, 1 KV cache, 2.2 runtime).'
+  - 'Memory: 3.8Gi (0.5 weights, 1 KV cache, 2.3 runtime).'
   - CPU request 4, as resources says.
   - 4 threads, unpinned, following the request.
   - 'Not compiled: a gain is known only for unquantized text generation on amd64, without adapters. engine.compile changes
@@ -118,7 +118,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/smollm2-openeuler-cache: mounted
       annotations:
-        cpuinference.dev/template: 199f2b9d52
+        cpuinference.dev/template: 790f15959b
     spec:
       containers:
       - name: vllm
@@ -145,7 +145,7 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 3838Mi
+            memory: 3859Mi
           limits:
             cpu: "4"
             memory: 5G

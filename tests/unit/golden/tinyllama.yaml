@@ -8,13 +8,13 @@ plan:
   threads: 3
   compile: true
   cpu: "4"
-  memory: 5456Mi
-  memoryLimit: 7554Mi
+  memory: 5470Mi
+  memoryLimit: 7568Mi
   notes:
   - vLLM 0.18.0 with the redhat profile.
   - Planned for amd64. Pods avoid nodes whose feature labels lack AVX2.
-  - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without AVX-512, engine.dtype float32
-    reads prompts several times faster.'
+  - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without BF16 instructions, engine.dtype
+    float32 reads prompts several times faster.'
   - Context of 2048 tokens, the model's own.
   - 1Gi of KV cache holds 47616 tokens, or 23 of the longest requests.
   - 'Memory: 5.3Gi (2 weights, 1 KV cache, 2.3 runtime).'
@@ -118,7 +118,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/tinyllama-cache: mounted
       annotations:
-        cpuinference.dev/template: 1f411df712
+        cpuinference.dev/template: ffbca97804
     spec:
       containers:
       - name: vllm
@@ -144,10 +144,10 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 5456Mi
+            memory: 5470Mi
           limits:
             cpu: "4"
-            memory: 7554Mi
+            memory: 7568Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -321,6 +321,13 @@ spec:
             preference:
               matchExpressions:
               - key: feature.node.kubernetes.io/cpu-cpuid.AMXBF16
+                operator: In
+                values:
+                - 'true'
+          - weight: 40
+            preference:
+              matchExpressions:
+              - key: feature.node.kubernetes.io/cpu-cpuid.AVX512BF16
                 operator: In
                 values:
                 - 'true'
