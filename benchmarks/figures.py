@@ -44,6 +44,7 @@ class Table:
 
     def __str__(self) -> str:
         lines = [self.header, ["---"] * len(self.header), *self.rows]
+        lines = [[*line, *[""] * (len(self.header) - len(line))] for line in lines]
         return f"**{self.title}**\n\n" + "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
 
 

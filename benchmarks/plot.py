@@ -14,9 +14,10 @@ def plot(scenes: dict[str, dict[str, list[Spread]]], loads: list[str], path: Pat
     height = 0.8 / len(loads)
     for panel, (scene, rows) in zip(panels, scenes.items(), strict=True):
         for index, load in enumerate(loads):
-            spreads = [row[index] for row in rows.values()]
+            measured = {place: row[index] for place, row in enumerate(rows.values()) if index < len(row)}
+            spreads = measured.values()
             errors = [[each.median - each.low for each in spreads], [each.high - each.median for each in spreads]]
-            places = [row + (index + 0.5) * height - 0.4 for row in range(len(rows))]
+            places = [row + (index + 0.5) * height - 0.4 for row in measured]
             panel.barh(places, [each.median for each in spreads], height, xerr=errors, label=load)
         panel.set_yticks(range(len(rows)), list(rows))
         panel.invert_yaxis()

@@ -27,11 +27,14 @@ class Contest:
         servers = {OURS: self._ours, **rivals}
         for server in servers.values():
             warm_up(server)
-        speeds = interleave(servers, SHORT) | interleave(servers, LONG, rounds=2)
-        if scene not in self.ratios:
+        speeds = interleave(servers, SHORT) | interleave(servers, LONG[:1], rounds=2)
+        if GUIDE in rivals:
+            # Without BF16 instructions this load takes minutes, so only one rival gets it.
+            speeds |= interleave({name: servers[name] for name in (OURS, GUIDE)}, LONG[1:], rounds=2)
             self._speeds.add(scene, *(Spread.of(speeds[OURS, load]) for load in LOADS))
         for name in rivals:
-            self.ratios[scene][name] = [Spread.ratio(speeds[OURS, load], speeds[name, load]) for load in LOADS]
+            loads = [load for load in LOADS if (name, load) in speeds]
+            self.ratios[scene][name] = [Spread.ratio(speeds[OURS, load], speeds[name, load]) for load in loads]
 
     def on_one_cpu(self, rivals: Mapping[str, Contender]) -> None:
         self.compare(ALONE, {name: rival.wait() for name, rival in rivals.items()})

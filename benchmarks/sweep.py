@@ -7,16 +7,20 @@ from datetime import datetime
 from benchmarks.contenders import Contender, arena, bare, planned
 from benchmarks.figures import Spread, Table
 from benchmarks.rounds import SHORT, Load, interleave, warm_up
+from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 
-LOADS = (*SHORT, Load(3, 1000, 16))
+# Three long prompts exceed the usual step, which only the variants on one CPU change.
+LONG = {1: Load(3, 1000, 16), 2: Load(1, 1000, 16)}
 UNGUARDED = "No guard and no probes"
 _SEPARATE_WORKER = {"VLLM_ENABLE_V1_MULTIPROCESSING": None}
-# By the number of CPUs. Six servers fit in memory at once.
+# By the number of CPUs. Seven servers fit in memory at once.
 VARIANTS: dict[int, dict[str, Json]] = {
     1: {
         UNGUARDED: {},
         "Not compiled": {"flags": {"--enforce-eager": True}},
+        "Huge pages": {"env": {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}},
+        "float32": {"flags": {"--dtype": "float32"}},
         "512 tokens a step": {"flags": {"--max-num-batched-tokens": 512}},
         "8,192 tokens a step": {"flags": {"--max-num-batched-tokens": 8192}},
     },
@@ -37,15 +41,18 @@ def run() -> Iterator[Table]:
         for cpus, variants in VARIANTS.items():
             ours.resize(cpus)
             others = {name: bare(ours, f"bare-{i}", cpus, **each) for i, (name, each) in enumerate(variants.items())}
-            servers = {"Planned": ours} | {name: each.wait() for name, each in others.items()}
+            # A pod that had started earlier than the others was a tenth slower than its own copy.
+            space.delete(kinds.POD, ours.pod["metadata"]["name"])
+            servers = {name: each.wait() for name, each in ({"Planned": ours} | others).items()}
             for server in servers.values():
                 warm_up(server)
-            speeds = interleave(servers, LOADS)
+            loads = (*SHORT, LONG[cpus])
+            speeds = interleave(servers, SHORT) | interleave(servers, [LONG[cpus]], rounds=2)
 
-            table = Table(f"Tokens a second on {cpus} CPU, as a ratio to the plan's", ["Setting", *map(str, LOADS)])
-            table.add("Planned, in tokens a second", *(Spread.of(speeds["Planned", load]) for load in LOADS))
+            table = Table(f"Tokens a second on {cpus} CPU, as a ratio to the plan's", ["Setting", *map(str, loads)])
+            table.add("Planned, in tokens a second", *(Spread.of(speeds["Planned", load]) for load in loads))
             for name in others:
-                table.add(name, *(Spread.ratio(speeds[name, load], speeds["Planned", load]) for load in LOADS))
+                table.add(name, *(Spread.ratio(speeds[name, load], speeds["Planned", load]) for load in loads))
             yield table
             if UNGUARDED in others:
                 yield _idle_cost({"Planned": ours, UNGUARDED: others[UNGUARDED]})
