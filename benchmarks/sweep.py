@@ -12,12 +12,11 @@ from cpuinfer.api.base import Json
 
 # Three long prompts exceed the usual step, which only the variants on one CPU change.
 LONG = {1: Load(3, 1000, 16), 2: Load(1, 1000, 16)}
-UNGUARDED = "No guard and no probes"
 _SEPARATE_WORKER = {"VLLM_ENABLE_V1_MULTIPROCESSING": None}
 # By the number of CPUs. Seven servers fit in memory at once.
 VARIANTS: dict[int, dict[str, Json]] = {
     1: {
-        UNGUARDED: {},
+        "No guard and no probes": {},
         "Not compiled": {"flags": {"--enforce-eager": True}},
         "Huge pages": {"env": {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}},
         "float32": {"flags": {"--dtype": "float32"}},
@@ -27,7 +26,8 @@ VARIANTS: dict[int, dict[str, Json]] = {
     2: {
         "1 thread": {"env": {"OMP_NUM_THREADS": 1}},
         "OMP_WAIT_POLICY=PASSIVE": {"env": {"OMP_WAIT_POLICY": "PASSIVE"}},
-        "OMP_WAIT_POLICY=ACTIVE": {"env": {"OMP_WAIT_POLICY": "ACTIVE"}},
+        # ACTIVE spins without requests too, and would take a core from every other server.
+        "KMP_BLOCKTIME=1": {"env": {"KMP_BLOCKTIME": 1}},
         "A worker process, 1 thread": {"env": _SEPARATE_WORKER | {"OMP_NUM_THREADS": 1}},
         "A worker process, pinned": {"env": _SEPARATE_WORKER | {"VLLM_CPU_OMP_THREADS_BIND": "auto"}},
     },
@@ -54,14 +54,13 @@ def run() -> Iterator[Table]:
             for name in others:
                 table.add(name, *(Spread.ratio(speeds[name, load], speeds["Planned", load]) for load in loads))
             yield table
-            if UNGUARDED in others:
-                yield _idle_cost({"Planned": ours, UNGUARDED: others[UNGUARDED]})
+            yield _idle_cost(servers)
             for other in others.values():
                 other.remove()
 
 
 def _idle_cost(servers: dict[str, Contender]) -> Table:
-    """The probes and the watchdog cost less than throughput's noise, but their CPU time can be read."""
+    """Shows the probes' cost, which is below throughput's noise, and any server that disturbs the others."""
 
     def readings() -> dict[str, tuple[float, float]]:
         found = {name: server.usage()["cpu"] for name, server in servers.items()}
