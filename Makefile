@@ -36,7 +36,7 @@ test-api: $(VENV) ## Only the tests against a real API server
 test-older-vllm: $(VENV) ## Start vLLM 0.18 with the planned command, on Linux and amd64
 	PYTHONPATH=hack $(BIN)/python hack/older_vllm.py
 
-bench: $(VENV) ## Measure against other settings, for about an hour. PARTS picks some
+bench: $(VENV) ## Measure against other settings, for two hours or more. PARTS picks some
 	$(TESTBED) up
 	$(TESTBED) exec env PYTHONPATH=.:hack:tests python -m benchmarks $(PARTS)
 

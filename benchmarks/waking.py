@@ -9,12 +9,13 @@ from benchmarks.rounds import FIRST_TOKEN, ROUNDS, speed
 from cpuinfer.api import kinds
 from cpuinfer.core.rollout import is_ready
 from support.api import eventually
+from testbed.process import say
 
 
 def run() -> Iterator[Table]:
     wakes, starts, asleep = [], [], []
     with arena() as space:
-        ours = planned(space, "sleeper", autoscaling={"minReplicas": 0}).wait()
+        ours = planned(space, "sleeper", autoscaling={"minReplicas": 0, "idleTimeout": "10s"}).wait()
         waker = Contender(space, ours.name, f"{kinds.COMPONENT_LABEL}=waker")
         # The same pod, from a Deployment that nothing but this benchmark scales.
         spec = space.get(kinds.DEPLOYMENT, ours.name)["spec"]
@@ -24,9 +25,7 @@ def run() -> Iterator[Table]:
         twin = Contender(space, "twin", "contender=twin")
 
         for _ in range(ROUNDS):
-            space.edit(ours.name, {"autoscaling": {"idleTimeout": "1s"}})
             space.reason(ours.name, "Sleeping", timeout=START_SECONDS)
-            space.edit(ours.name, {"autoscaling": {"idleTimeout": "1h"}})
             ours.wait_until_gone()
 
             began = time.perf_counter()
@@ -37,10 +36,13 @@ def run() -> Iterator[Table]:
             space.patch(kinds.DEPLOYMENT, "twin", {"spec": {"replicas": 0}})
             twin.wait_until_gone()
 
+            if ours.pods:
+                raise RuntimeError("The service woke without a request.")
             asleep.append(waker.mebibytes)
             began = time.perf_counter()
             speed(ours.through(ours.name), FIRST_TOKEN)
             wakes.append(time.perf_counter() - began)
+            say(f"Plain start {starts[-1]:.1f} s, waking {wakes[-1]:.1f} s")
 
     table = Table("Sleep, on 1 CPU", ["Measure", "Value"])
     table.add("From a request to a sleeping service to its first token, seconds", Spread.of(wakes))
