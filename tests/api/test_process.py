@@ -1,6 +1,7 @@
 """The operator as a process: its settings, its Lease, its endpoints and its end."""
 
 import json
+import re
 import signal
 import socket
 
@@ -61,6 +62,21 @@ def has_ipv6():
     except OSError:
         return False
     return True
+
+
+def test_a_pass_does_not_make_etcd_read_the_whole_namespace(idle):
+    def objects_read():
+        pattern = r"^apiserver_storage_list_fetched_objects_total\{.*(?:controllerrevisions|configmaps).*\} (\S+)"
+        return sum(map(float, re.findall(pattern, idle.http.get("/metrics").text, re.MULTILINE)))
+
+    space = idle.space()
+    with idle.operator(space):
+        settle(space, "model")
+        before = objects_read()
+        settle(space, "model", replicas=2)
+        after = objects_read()
+    space.list(kinds.REVISION)
+    assert before == after < objects_read()
 
 
 def test_it_survives_a_restart_of_the_api_server(tmp_path, hub):

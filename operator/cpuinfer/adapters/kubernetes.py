@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any
@@ -34,6 +35,8 @@ TRANSIENT_ERRORS = (ApiError, aiohttp.ClientError, TimeoutError)
 class Kube:
     def __init__(self, api: client.ApiClient) -> None:
         self._api = api
+        self._newest: Counter[Kind] = Counter()
+        """The last resource version that we have written or been told of."""
 
     @property
     def configuration(self) -> client.Configuration:
@@ -46,18 +49,26 @@ class Kube:
     async def list(self, kind: Kind, namespace: str | None, **selectors: str) -> list[Json]:
         return [each async for each in self.iterate(kind, namespace, **selectors)]
 
+    async def list_cached(self, kind: Kind, namespace: str, **selectors: str) -> Sequence[Json]:
+        """From the API server's cache, once that has our writes and all that our watches have told.
+
+        With an older etcd, a plain list decodes every such object in the namespace to apply the selector.
+        """
+        query = {**selectors, "resourceVersion": self._newest[kind], "resourceVersionMatch": "NotOlderThan"}
+        return _items(kind, await self._json("GET", _path(kind, namespace), query))
+
     async def iterate(self, kind: Kind, namespace: str | None, **selectors: str) -> AsyncIterator[Json]:
         token = ""
         while True:
             page = await self._json("GET", _path(kind, namespace), {**selectors, "limit": _PAGE, "continue": token})
-            for item in page["items"]:
-                yield {"apiVersion": kind.api_version, "kind": kind.name} | item
+            for item in _items(kind, page):
+                yield item
             if not (token := page["metadata"].get("continue")):
                 return
 
     async def create(self, kind: Kind, manifest: Json) -> Json:
         path = _path(kind, manifest["metadata"]["namespace"])
-        return await self._json("POST", path, {"fieldManager": FIELD_MANAGER}, manifest)
+        return self._note(kind, await self._json("POST", path, {"fieldManager": FIELD_MANAGER}, manifest))
 
     async def replace(self, kind: Kind, manifest: Json) -> Json:
         metadata = manifest["metadata"]
@@ -67,7 +78,8 @@ class Kube:
         metadata = manifest["metadata"]
         path = _path(kind, metadata["namespace"], metadata["name"])
         query = {"fieldManager": FIELD_MANAGER, "force": "true"}
-        return await self._json("PATCH", path, query, manifest, {"Content-Type": "application/apply-patch+yaml"})
+        headers = {"Content-Type": "application/apply-patch+yaml"}
+        return self._note(kind, await self._json("PATCH", path, query, manifest, headers))
 
     async def set_status(self, kind: Kind, live: Json, status: Json) -> Json:
         """On that very object. Asking for its version too would let frequent edits starve the status."""
@@ -98,7 +110,10 @@ class Kube:
     async def latest_version(self, kind: Kind, namespace: str | None) -> str:
         accept = {"Accept": _METADATA.format("List")}
         page = await self._json("GET", _path(kind, namespace), {"limit": 1}, headers=accept)
-        return str(page["metadata"]["resourceVersion"])
+        latest: str = page["metadata"]["resourceVersion"]
+        # Versions go back when etcd is restored.
+        self._newest[kind] = min(self._newest[kind], int(latest))
+        return latest
 
     async def watch_metadata(
         self, kind: Kind, namespace: str | None, version: str, **selectors: str
@@ -116,7 +131,11 @@ class Kube:
                         raise ApiError(event["object"]["code"], event["object"]["message"])
                     version = event["object"]["metadata"]["resourceVersion"]
                     if event["type"] != "BOOKMARK":
-                        yield event["type"], event["object"]["metadata"]
+                        yield event["type"], self._note(kind, event["object"])["metadata"]
+
+    def _note(self, kind: Kind, live: Json) -> Json:
+        self._newest[kind] = max(self._newest[kind], int(live["metadata"]["resourceVersion"]))
+        return live
 
     async def _unless_missing(self, method: str, path: str, body: Json | None = None) -> Json | None:
         try:
@@ -177,6 +196,10 @@ async def connect() -> AsyncIterator[Kube]:
     configuration.connection_pool_maxsize = 0
     async with client.ApiClient(configuration) as api:
         yield Kube(api)
+
+
+def _items(kind: Kind, page: Json) -> list[Json]:
+    return [{"apiVersion": kind.api_version, "kind": kind.name} | item for item in page["items"]]
 
 
 def _root(kind: Kind) -> str:

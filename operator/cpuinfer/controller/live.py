@@ -49,7 +49,7 @@ class Live:
         selector = f"{kinds.SERVICE_LABEL}={service.name}"
         found, lists = await asyncio.gather(
             asyncio.gather(*(kube.get(kind, service.namespace, name) for kind, name in named)),
-            asyncio.gather(*(kube.list(kind, service.namespace, labelSelector=selector) for kind in _LISTED)),
+            asyncio.gather(*(kube.list_cached(kind, service.namespace, labelSelector=selector) for kind in _LISTED)),
         )
         live = cls(kube, service, [*filter(None, found), *(each for items in lists for each in items)])
         if live.get(kinds.SERVICE, front.backend_name(service)):
