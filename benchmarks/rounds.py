@@ -15,6 +15,8 @@ from testbed.process import say
 from testbed.stack import DEMO_MODEL
 
 ROUNDS = 3
+# The same load takes seconds with BF16 instructions, and ten minutes with AVX2 alone.
+_SECONDS_PER_SERVER = 60
 
 
 class Server(Protocol):
@@ -56,20 +58,24 @@ def speed(server: Server, load: Load) -> float:
 
 def warm_up(server: Server) -> None:
     """The first batch of a shape pays for compilation and page faults."""
-    for load in (Load(1, 1000, 4), Load(8, 16, 4)):
+    for load in (Load(1, 128, 4), Load(8, 16, 2)):
         speed(server, load)
 
 
-def interleave(servers: Mapping[str, Server], loads: Sequence[Load], rounds: int = ROUNDS) -> Speeds:
+def interleave(servers: Mapping[str, Server], loads: Sequence[Load]) -> Speeds:
+    """A slow load gets fewer rounds."""
     speeds: Speeds = defaultdict(list)
     names = list(servers)
-    for _ in range(rounds):
-        for load in loads:
+    for load in loads:
+        deadline = time.monotonic() + _SECONDS_PER_SERVER * len(servers)
+        for _ in range(ROUNDS):
             for name in names:
                 speeds[name, load].append(speed(servers[name], load))
             say(f"{load}: " + ", ".join(f"{name} {speeds[name, load][-1]:.1f}" for name in servers))
-        # Nobody always follows the same contender.
-        names.reverse()
+            # Nobody always follows the same contender.
+            names.reverse()
+            if time.monotonic() > deadline:
+                break
     return speeds
 
 

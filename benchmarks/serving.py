@@ -14,6 +14,7 @@ from benchmarks.starts import EAGER, OURS
 
 LOADS = (*SHORT, *LONG)
 ALONE, BESIDE, WHOLE = "1 CPU, alone", "1 CPU, beside a busy service", "The whole node"
+_SLOW_TOKENS_PER_SECOND = 8
 
 
 class Contest:
@@ -27,11 +28,14 @@ class Contest:
         servers = {OURS: self._ours, **rivals}
         for server in servers.values():
             warm_up(server)
-        speeds = interleave(servers, SHORT) | interleave(servers, LONG[:1], rounds=2)
+        speeds = interleave(servers, LOADS[:-1])
+        # On a slow CPU the last load would take hours for all, so it is run once, against the guide.
+        if max(speeds[OURS, LONG[0]]) > _SLOW_TOKENS_PER_SECOND:
+            speeds |= interleave(servers, LOADS[-1:])
+        elif scene == ALONE and GUIDE in rivals:
+            speeds |= interleave({name: servers[name] for name in (OURS, GUIDE)}, LOADS[-1:])
         if GUIDE in rivals:
-            # Without BF16 instructions this load takes minutes, so only one rival gets it.
-            speeds |= interleave({name: servers[name] for name in (OURS, GUIDE)}, LONG[1:], rounds=2)
-            self._speeds.add(scene, *(Spread.of(speeds[OURS, load]) for load in LOADS))
+            self._speeds.add(scene, *(Spread.of(speeds[OURS, load]) for load in LOADS if (OURS, load) in speeds))
         for name in rivals:
             loads = [load for load in LOADS if (name, load) in speeds]
             self.ratios[scene][name] = [Spread.ratio(speeds[OURS, load], speeds[name, load]) for load in loads]

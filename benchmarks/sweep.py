@@ -47,7 +47,7 @@ def run() -> Iterator[Table]:
             for server in servers.values():
                 warm_up(server)
             loads = (*SHORT, LONG[cpus])
-            speeds = interleave(servers, SHORT) | interleave(servers, [LONG[cpus]], rounds=2)
+            speeds = interleave(servers, loads)
 
             table = Table(f"Tokens a second on {cpus} CPU, as a ratio to the plan's", ["Setting", *map(str, loads)])
             table.add("Planned, in tokens a second", *(Spread.of(speeds["Planned", load]) for load in loads))
