@@ -11,6 +11,7 @@ from benchmarks.plot import plot
 from benchmarks.recipes import GUIDE, RECIPES
 from benchmarks.rounds import LONG, SHORT, Server, interleave, kept_busy, warm_up
 from benchmarks.starts import EAGER, OURS
+from testbed.process import say
 
 LOADS = (*SHORT, *LONG)
 ALONE, BESIDE, WHOLE = "1 CPU, alone", "1 CPU, beside a busy service", "The whole node"
@@ -25,6 +26,7 @@ class Contest:
         self._memory = Table("Working set after the loads", ["Against", "Theirs, MiB", "Ours, MiB", "Ratio"])
 
     def compare(self, scene: str, rivals: Mapping[str, Server]) -> None:
+        say(scene)
         servers = {OURS: self._ours, **rivals}
         for server in servers.values():
             warm_up(server)
@@ -46,6 +48,7 @@ class Contest:
             self.compare(BESIDE, rivals)
         for name, rival in rivals.items():
             theirs, ours = rival.mebibytes, self._ours.mebibytes
+            say(f"{name} holds {theirs:.0f} MiB, {OURS} {ours:.0f}")
             self._memory.add(name, theirs, ours, ours / theirs)
 
     def tables(self) -> Iterator[Table]:
