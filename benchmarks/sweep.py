@@ -28,6 +28,7 @@ VARIANTS: dict[int, dict[str, Json]] = {
         "OMP_WAIT_POLICY=PASSIVE": {"env": {"OMP_WAIT_POLICY": "PASSIVE"}},
         # ACTIVE spins without requests too, and would take a core from every other server.
         "KMP_BLOCKTIME=1": {"env": {"KMP_BLOCKTIME": 1}},
+        "No preloaded OpenMP library": {"env": {"LD_PRELOAD": None}},
         "A worker process, 1 thread": {"env": _SEPARATE_WORKER | {"OMP_NUM_THREADS": 1}},
         "A worker process, pinned": {"env": _SEPARATE_WORKER | {"VLLM_CPU_OMP_THREADS_BIND": "auto"}},
     },
