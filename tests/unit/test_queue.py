@@ -37,6 +37,20 @@ def test_an_edit_overtakes_a_resync_and_each_key_waits_once():
     assert passes(fill) == [C, B, A]
 
 
+def test_a_hold_keeps_back_the_next_pass_until_it_ends():
+    async def run():
+        queue, handled = WorkQueue(), asyncio.Queue()
+        queue.add(A)
+        queue.hold(0.05)
+        worker = asyncio.create_task(queue.work(handled.put))
+        await asyncio.sleep(0)
+        assert handled.empty()
+        assert await asyncio.wait_for(handled.get(), 10) == A
+        worker.cancel()
+
+    asyncio.run(run())
+
+
 def after_a_write(*causes):
     def write(queue):
         for cause in causes:

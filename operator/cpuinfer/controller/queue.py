@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -49,6 +50,7 @@ class WorkQueue:
         self._seen: dict[Key, set[int]] = {}
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._retry_seconds: dict[Key, float] = {}
+        self._held_until = 0.0
         metrics.QUEUE_DEPTH.set_function(lambda: len(self._calls))
 
     def add(self, key: Key, lane: Lane = Lane.CHANGED, cause: int | None = None) -> None:
@@ -62,9 +64,16 @@ class WorkQueue:
         """What this pass has read or written. The watches will tell of its writes, and that needs no further pass."""
         self._seen.setdefault(key, set()).update(version(each["metadata"]) for each in objects)
 
+    def hold(self, seconds: float) -> None:
+        """Workers wait that long before they ask for another key."""
+        self._held_until = time.monotonic() + seconds
+
     async def work(self, handle: Handler) -> None:
         """One worker. `handle` may return the seconds after which it wants the key again."""
         while True:
+            if (held := self._held_until - time.monotonic()) > 0:
+                await asyncio.sleep(held)
+                continue
             lane, _, key = await self._due.get()
             # A key that moved to a faster lane leaves its old place behind.
             if key in self._working or key not in self._calls or self._calls[key].lane != lane:

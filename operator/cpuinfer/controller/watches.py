@@ -16,6 +16,7 @@ from cpuinfer.controller.queue import Lane, version
 log = logging.getLogger(__name__)
 
 _RECONNECT_SECONDS = 1
+_LIST_GAP_SECONDS = 0.2
 
 
 def _selector(kind: kinds.Kind) -> tuple[str, str, str]:
@@ -30,6 +31,8 @@ async def watch_objects(
     settings.posting.enabled = False
     settings.watching.server_timeout, settings.watching.client_timeout = 600, 630
     settings.watching.chunk_size = 100
+    # kopf keeps each object in memory for this long after its event.
+    settings.queueing.idle_timeout = 0.1
     settings.networking.connect_timeout = 10
     settings.networking.trust_env = context.kube.configuration.client_session_kwargs is None
 
@@ -39,7 +42,10 @@ async def watch_objects(
         service: Json = dict(event["object"])
         metadata = service["metadata"]
         edited = 1 < metadata["generation"] != service.get("status", {}).get("observedGeneration")
-        # An event without a type comes from the list with which a watch starts.
+        if not event["type"]:
+            # This is from the list with which a watch starts, and no edit arrives until it ends.
+            # kopf takes one of its objects in each turn of the event loop, and passes make those turns long.
+            context.queue.hold(_LIST_GAP_SECONDS)
         lane = Lane.URGENT if edited else Lane.CHANGED if event["type"] else Lane.ROUTINE
         context.queue.add((metadata["namespace"], metadata["name"]), lane, _cause(event["type"], metadata))
 
