@@ -17,6 +17,8 @@ from testbed.stack import DEMO_MODEL
 ROUNDS = 3
 # The same load takes seconds with BF16 instructions, and ten minutes with AVX2 alone.
 _SECONDS_PER_SERVER = 60
+# vLLM's processes spin for a second after their last request, which slows whoever is next.
+_PAUSE_SECONDS = 2
 
 
 class Server(Protocol):
@@ -70,6 +72,7 @@ def interleave(servers: Mapping[str, Server], loads: Sequence[Load]) -> Speeds:
         deadline = time.monotonic() + _SECONDS_PER_SERVER * len(servers)
         for _ in range(ROUNDS):
             for name in names:
+                time.sleep(_PAUSE_SECONDS)
                 speeds[name, load].append(speed(servers[name], load))
             say(f"{load}: " + ", ".join(f"{name} {speeds[name, load][-1]:.1f}" for name in servers))
             # Nobody always follows the same contender.
