@@ -1,6 +1,7 @@
 """The order of passes, and which events need none."""
 
 import asyncio
+import time
 
 from cpuinfer.controller.queue import Lane, WorkQueue, version
 
@@ -41,11 +42,11 @@ def test_a_hold_keeps_back_the_next_pass_until_it_ends():
     async def run():
         queue, handled = WorkQueue(), asyncio.Queue()
         queue.add(A)
+        earliest = time.monotonic() + 0.05
         queue.hold(0.05)
         worker = asyncio.create_task(queue.work(handled.put))
-        await asyncio.sleep(0)
-        assert handled.empty()
         assert await asyncio.wait_for(handled.get(), 10) == A
+        assert time.monotonic() >= earliest
         worker.cancel()
 
     asyncio.run(run())
