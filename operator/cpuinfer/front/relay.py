@@ -1,0 +1,178 @@
+"""Reads a client's request within bounds, passes it on, and streams the answer back. Every front is built on this."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping
+from contextlib import contextmanager
+from http import HTTPStatus
+
+import aiohttp
+from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler
+from yarl import URL
+
+from cpuinfer.front.connections import Connection
+from cpuinfer.injected import guard
+
+NOT_DELIVERED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
+"""After any other error of `send`, the backend may have received the request."""
+
+_PIECE = 64 * 2**10
+_HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect", "host"}
+
+
+class Refusal(Exception):
+    """Ends a request with an error in the shape of OpenAI's."""
+
+    def __init__(self, status: HTTPStatus, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status, self.headers = status, headers
+
+    @classmethod
+    def for_now(cls, message: str, seconds: int) -> "Refusal":
+        return cls(HTTPStatus.SERVICE_UNAVAILABLE, message, {hdrs.RETRY_AFTER: str(seconds)})
+
+    @classmethod
+    def no_answer(cls) -> "Refusal":
+        message = "The model's server gave no answer. It may have received the request, which was sent once."
+        return cls(HTTPStatus.BAD_GATEWAY, message)
+
+
+class BodyTooLarge(Exception):
+    """One body is over its limit."""
+
+
+class NoRoomForBody(Exception):
+    """All bodies together are over their limit."""
+
+
+class Bodies:
+    """The bodies that are held in memory. Only bytes that have arrived take up room."""
+
+    def __init__(self, largest: int, most_bytes: int, seconds: float) -> None:
+        self._largest, self._most_bytes, self._seconds = largest, most_bytes, seconds
+        self._held_bytes = 0
+
+    @contextmanager
+    def holding(self) -> Iterator[bytearray]:
+        """Gives an empty body for `receive`, and frees its room afterwards."""
+        body = bytearray()
+        try:
+            yield body
+        finally:
+            self._held_bytes -= len(body)
+            # A traceback may keep a frame until the next garbage collection.
+            body.clear()
+
+    async def receive(self, request: web.Request, body: bytearray) -> None:
+        if (request.content_length or 0) > self._largest:
+            raise BodyTooLarge
+        try:
+            async with asyncio.timeout(self._seconds):
+                with Connection.of(request).reading_body():
+                    async for piece in request.content.iter_any():
+                        if len(body) + len(piece) > self._largest:
+                            raise BodyTooLarge
+                        if self._held_bytes + len(piece) > self._most_bytes:
+                            raise NoRoomForBody
+                        self._held_bytes += len(piece)
+                        body += piece
+        except TimeoutError:
+            raise Refusal(HTTPStatus.REQUEST_TIMEOUT, "The request's body did not arrive.") from None
+
+
+def application() -> web.Application:
+    """Returns an application that answers a `Refusal`, and closes the connection after each response."""
+    app = web.Application(middlewares=[_answer_refusals])
+    app.on_response_prepare.append(_close_after)
+    return app
+
+
+def open_session() -> aiohttp.ClientSession:
+    """Returns a client that sends each request as it came, and at most once."""
+    http = aiohttp.ClientSession(
+        # With a new connection each time, a failure to connect is the only one that precedes delivery.
+        connector=aiohttp.TCPConnector(force_close=True, limit=0),
+        timeout=aiohttp.ClientTimeout(sock_connect=2),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        skip_auto_headers=[hdrs.ACCEPT_ENCODING, hdrs.CONTENT_TYPE],
+        read_bufsize=_PIECE,
+    )
+    # aiohttp would send a GET, PUT or DELETE again after a disconnect, and has no public setting for it.
+    http._retry_connection = False
+    return http
+
+
+def check_key(request: web.Request, keys_file: str | None) -> None:
+    if not guard.admits(keys_file, request.headers.get(hdrs.AUTHORIZATION, "").encode(errors="replace")):
+        raise Refusal(HTTPStatus.UNAUTHORIZED, guard.KEY_NEEDED, {hdrs.WWW_AUTHENTICATE: "Bearer"})
+
+
+def preflight(request: web.Request) -> web.Response | None:
+    """Returns the answer if this is a CORS preflight request, which a browser sends without the key.
+
+    Whether the browser may read the answer that follows is still the engine's decision.
+    """
+    if request.method != hdrs.METH_OPTIONS or hdrs.ACCESS_CONTROL_REQUEST_METHOD not in request.headers:
+        return None
+    headers = {
+        "Access-Control-Allow-Origin": "*",
+        "Access-Control-Allow-Methods": "*",
+        "Access-Control-Allow-Headers": request.headers.get(hdrs.ACCESS_CONTROL_REQUEST_HEADERS, "*"),
+    }
+    return web.Response(headers=headers)
+
+
+def send(
+    http: aiohttp.ClientSession, backend: str, request: web.Request, body: bytearray
+) -> Awaitable[aiohttp.ClientResponse]:
+    headers = _end_to_end(request.headers)
+    if request.content_length is None and body:
+        headers.append((hdrs.CONTENT_LENGTH, str(len(body))))
+    url, data = URL(backend + request.raw_path, encoded=True), _pieces(body) if body else None
+    return http.request(request.method, url, headers=headers, data=data, allow_redirects=False)
+
+
+async def stream(request: web.Request, answer: aiohttp.ClientResponse) -> web.StreamResponse:
+    """Passes the answer on as it comes. A client that hangs up closes the backend's connection too."""
+    async with answer:
+        response = web.StreamResponse(status=answer.status, headers=_end_to_end(answer.headers))
+        await response.prepare(request)
+        async for chunk in answer.content.iter_any():
+            await response.write(chunk)
+        await response.write_eof()
+    return response
+
+
+async def until_stopped() -> None:
+    """Returns when the process is told to stop."""
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    await stopping.wait()
+
+
+async def _pieces(body: bytearray) -> AsyncIterator[bytes]:
+    """Yields the body in pieces. Written whole, it would be copied into the connection's buffer."""
+    for start in range(0, len(body), _PIECE):
+        yield bytes(body[start : start + _PIECE])
+
+
+def _end_to_end(headers: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in headers.items() if name.lower() not in _HOP_BY_HOP]
+
+
+@web.middleware
+async def _answer_refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Refusal as refusal:
+        error = {"message": str(refusal), "code": refusal.status}
+        return web.json_response({"error": error}, status=refusal.status, headers=refusal.headers)
+
+
+async def _close_after(_: web.Request, response: web.StreamResponse) -> None:
+    """A client that kept its connection would go on talking to this pod after the Service has left it."""
+    response.force_close()
+    response.headers[hdrs.CONNECTION] = "close"
