@@ -1,4 +1,4 @@
-"""A local cluster that runs the operator and real vLLM pods."""
+"""A local cluster that runs the operator and real pods of both engines."""
 
 import os
 import subprocess
@@ -32,7 +32,7 @@ def up(
     all_models: Annotated[bool, typer.Option(help="Also download the models of the slow tests.")] = False,
 ) -> None:
     """Start the cluster, or bring it up to date with the checkout."""
-    stack.up(choose(), stack.ALL_MODELS if all_models else [stack.DEMO_MODEL], operator=operator)
+    stack.up(choose(), stack.ALL_MODELS if all_models else stack.USUAL_MODELS, operator=operator)
 
 
 @app.command()
@@ -90,7 +90,7 @@ def e2e(slow: Annotated[bool, typer.Option(help="Include the slow cases.")] = Fa
         sys.exit(1 if os.environ.get("CI") == "true" else 0)
     was_running = cluster.running()
     try:
-        stack.up(cluster, stack.ALL_MODELS if slow else [stack.DEMO_MODEL])
+        stack.up(cluster, stack.ALL_MODELS if slow else stack.USUAL_MODELS)
         selection = () if slow else ("-m", "not slow")
         # A vLLM starts on one core, so two files run at a time.
         options = ("--numprocesses=2", "--dist=loadfile", "--verbose", "--durations=10", *selection)

@@ -23,7 +23,8 @@ class Cluster(ABC):
     state: Path
     """Logs and volumes, removed with the cluster."""
     runtime: dict[str, str]
-    """The `spec.runtime` of a service that can run here."""
+    """The `spec.runtime` of a service that can run vLLM here."""
+    llamacpp_runtime: dict[str, str]
 
     @property
     @abstractmethod

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
+from cpuinfer.core.settings import Settings
 from testbed import CACHE, ROOT, laptop
 from testbed.cluster import Cluster
 from testbed.process import Argument, Failure, run, say
@@ -27,6 +28,7 @@ class Kind(Cluster):
 
     def __init__(self) -> None:
         self.runtime = {"image": "vllm/vllm-openai-cpu:v0.32.0", "profile": "upstream", "version": "0.32.0"}
+        self.llamacpp_runtime = {"image": Settings.llamacpp_image}
         self._kubeconfig = self.state / "kubeconfig"
 
     @cached_property

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from testbed import CACHE, ROOT, tools
+from testbed import CACHE, ROOT, llamacpp, tools
 from testbed.cluster import Cluster
 from testbed.process import Argument, run, say
 
@@ -29,6 +29,7 @@ class Sealed(Cluster):
 
     def __init__(self) -> None:
         self.runtime = {"image": "localhost/vllm-cpu:1", "profile": "redhat", "version": "0.32.0"}
+        self.llamacpp_runtime = {"image": llamacpp_image(llamacpp.build_under_test())}
 
     def possible(self) -> bool:
         cgroup_v1 = Path("/sys/fs/cgroup/memory/memory.limit_in_bytes").exists()
@@ -45,10 +46,10 @@ class Sealed(Cluster):
             run(*NODE, "up")
             forget_operator_images(self.command(*CTR, "images"))
         loaded = self._images()
-        for name in ("pause", "vllm-cpu"):
-            if f"localhost/{name}:1" not in loaded:
-                say(f"Loading the {name} image")
-                self.run(*CTR, "images", "import", IMAGES / f"{name}.tar")
+        for image, archive in archives().items():
+            if image not in loaded:
+                say(f"Loading {image}")
+                self.run(*CTR, "images", "import", archive)
 
     def stop(self) -> None:
         run(*NODE, "down")
@@ -82,6 +83,22 @@ class Sealed(Cluster):
 
     def _images(self) -> list[str]:
         return self.run(*CTR, "images", "list", "--quiet").stdout.split()
+
+
+def llamacpp_image(build: int) -> str:
+    return f"localhost/llama.cpp:server-b{build}"
+
+
+def archives() -> dict[str, Path]:
+    """Returns the archive of each image that a node needs. llama.cpp's is built here if it is missing."""
+    build = llamacpp.build_under_test()
+    archive = IMAGES / f"llama.cpp-b{build}.tar"
+    if not archive.exists():
+        programs = llamacpp.packaged() if build == llamacpp.PACKAGED_BUILD else llamacpp.native()
+        say(f"Building the image of llama.cpp b{build}")
+        run(ROOT / "hack/node/images", IMAGES, str(build), programs)
+    named = {f"localhost/{name}:1": IMAGES / f"{name}.tar" for name in ("pause", "vllm-cpu")}
+    return named | {llamacpp_image(build): archive}
 
 
 def forget_operator_images(ctr_images: Sequence[Argument]) -> None:

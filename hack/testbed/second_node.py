@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from testbed import CACHE, ROOT
 from testbed.cluster import Cluster
 from testbed.process import run
-from testbed.sealed import CTR, IMAGES, forget_operator_images
+from testbed.sealed import CTR, archives, forget_operator_images
 
 # These three are as in hack/node/cluster.
 NAME = "node2"
@@ -61,9 +61,9 @@ class SecondNode:
     def _load_images(self) -> None:
         ctr = (*_SCRIPT, "exec", *CTR, "images")
         loaded = run(*ctr, "list", "--quiet").stdout.split()
-        for name in ("pause", "vllm-cpu"):
-            if f"localhost/{name}:1" not in loaded:
-                run(*ctr, "import", IMAGES / f"{name}.tar")
+        for image, archive in archives().items():
+            if image not in loaded:
+                run(*ctr, "import", archive)
 
         helper = self._cluster.operator_image()
         if helper not in loaded:

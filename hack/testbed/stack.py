@@ -5,19 +5,18 @@ import subprocess
 import sys
 from collections.abc import Iterable
 
-from testbed import CACHE, ROOT, laptop, models
+from testbed import CACHE, ROOT, ggufs, laptop, models
 from testbed.cluster import HUB_PORT, REGISTRY_PORT, Cluster
 from testbed.kind import Kind
 from testbed.process import lock, say, wait_until
 
 DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-ALL_MODELS = (
-    DEMO_MODEL,
-    "HuggingFaceTB/SmolLM2-360M-Instruct",
-    "openai-community/gpt2",
-    "sentence-transformers/all-MiniLM-L6-v2",
-    "cross-encoder/ms-marco-MiniLM-L6-v2",
-)
+LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+DEMO_GGUF = ggufs.repository(DEMO_MODEL)
+USUAL_MODELS = (DEMO_MODEL, DEMO_GGUF, ggufs.repository(EMBEDDER), ggufs.repository(RERANKER))
+ALL_MODELS = (*USUAL_MODELS, LARGER_MODEL, "openai-community/gpt2")
 OPERATOR_NAMESPACE = "cpuinfer-system"
 
 
@@ -25,7 +24,7 @@ def up(cluster: Cluster, repo_ids: Iterable[str] = (DEMO_MODEL,), *, operator: b
     """Bring it all up to date with the checkout, doing only what is missing."""
     with lock("cluster"):
         for repo_id in repo_ids:
-            models.ensure(repo_id)
+            provide_model(repo_id)
         cluster.start()
         start_hub(cluster)
         if operator:
@@ -35,6 +34,14 @@ def up(cluster: Cluster, repo_ids: Iterable[str] = (DEMO_MODEL,), *, operator: b
                 f"--set-string=hub.endpoint={cluster.hub_url}",
                 f"--set-string=insecureRegistries[0]={cluster.host_address}:{REGISTRY_PORT}",
             )
+
+
+def provide_model(repo_id: str) -> None:
+    originals = {ggufs.repository(original): original for original in (DEMO_MODEL, EMBEDDER, RERANKER)}
+    if repo_id in originals:
+        ggufs.ensure(originals[repo_id])
+    else:
+        models.ensure(repo_id)
 
 
 def up_on_laptop(cluster: Kind) -> None:

@@ -1,0 +1,56 @@
+"""GGUF repositories for the stand-in Hub, made once from real models with llama.cpp's own tools."""
+
+import hashlib
+import tempfile
+from pathlib import Path
+
+from testbed import CACHE, llamacpp, models, tools
+from testbed.process import lock, run, say
+
+OWNER = "converted"
+_QUANTIZATIONS = ("Q8_0", "Q4_K_M")
+# PyPI has only the CUDA build of torch.
+_CONVERTER_PACKAGES = ("python=3.12", "pip", "pytorch ==2.10.0 cpu_*", "numpy=2.2")
+_CONVERTER_WHEELS = ("transformers==4.57.6", "sentencepiece", "protobuf")
+
+
+def repository(original: str) -> str:
+    """Returns the name under which the stand-in Hub has that model's GGUFs."""
+    return f"{OWNER}/{original.rpartition('/')[2]}-GGUF"
+
+
+def file(original: str, quantization: str) -> Path:
+    return ensure(original) / _file_name(original, quantization)
+
+
+def ensure(original: str) -> Path:
+    """Returns the folder that holds the model in each quantization."""
+    folder = CACHE / "models" / repository(original)
+    with lock("ggufs"):
+        if not (folder / models.COMMIT_FILE).exists():
+            _convert(original, folder)
+    return folder
+
+
+def _convert(original: str, folder: Path) -> None:
+    checkpoint, python = models.ensure(original), _converter_python()
+    say(f"Converting {original} to GGUF")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        unquantized = Path(scratch, "model.gguf")
+        run(python, llamacpp.source() / "convert_hf_to_gguf.py", checkpoint, "--outtype=f16", "--outfile", unquantized)
+        for name in _QUANTIZATIONS:
+            run(llamacpp.packaged() / "llama-quantize", unquantized, folder / _file_name(original, name), name)
+    # Written last, so that an interrupted conversion starts again.
+    commit = hashlib.sha1((checkpoint / models.COMMIT_FILE).read_bytes()).hexdigest()
+    (folder / models.COMMIT_FILE).write_text(commit)
+
+
+def _converter_python() -> Path:
+    python = tools.install("converter", _CONVERTER_PACKAGES) / "python"
+    run(python, "-m", "pip", "install", "--no-compile", *_CONVERTER_WHEELS)
+    return python
+
+
+def _file_name(original: str, quantization: str) -> str:
+    return f"{original.rpartition('/')[2]}-{quantization}.gguf"
