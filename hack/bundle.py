@@ -72,6 +72,8 @@ def _service_version(chart: Json, crd: Json, objects: list[Json]) -> Json:
     image = container["image"]
     variables = {variable["name"]: variable.get("value") for variable in container["env"]}
     vllm_image = variables.get("CPUINFER_OPENSHIFT_RUNTIME_IMAGE", Settings.openshift_runtime_image)
+    llamacpp_image = variables.get("CPUINFER_LLAMACPP_IMAGE", Settings.llamacpp_image)
+    related = {"operator": image, "vllm": vllm_image, "llamacpp": llamacpp_image}
     example = yaml.safe_load((ROOT / "examples/tinyllama.yaml").read_text())
     # The console's form should work as it stands: with no Secret, and with the image that was mirrored.
     example["spec"] = {"model": {"uri": example["spec"]["model"]["uri"]}}
@@ -109,7 +111,7 @@ def _service_version(chart: Json, crd: Json, objects: list[Json]) -> Json:
             "keywords": chart["keywords"],
             "provider": {"name": "cpuinfer"},
             "icon": [{"base64data": base64.b64encode(ICON.encode()).decode(), "mediatype": "image/svg+xml"}],
-            "relatedImages": [{"name": "operator", "image": image}, {"name": "vllm", "image": vllm_image}],
+            "relatedImages": [{"name": name, "image": reference} for name, reference in related.items()],
             "version": __version__,
             "minKubeVersion": chart["kubeVersion"].removeprefix(">=").removesuffix("-0"),
             "installModes": [{"type": mode, "supported": mode == "AllNamespaces"} for mode in modes],
@@ -136,10 +138,12 @@ def main() -> None:
     parser.add_argument("image", type=_image, help="the operator's image, which is also the helper image")
     parser.add_argument("folder", type=Path, help="where to write the bundle")
     parser.add_argument("--vllm-image", type=_image, help="the default vLLM image on OpenShift")
+    parser.add_argument("--llamacpp-image", type=_image, help="the default llama.cpp image")
     arguments = parser.parse_args()
 
     tools.ensure()
-    values = {"image": _image_values(arguments.image), "runtime": {"openshiftImage": arguments.vllm_image or ""}}
+    runtime = {"openshiftImage": arguments.vllm_image or "", "llamacppImage": arguments.llamacpp_image or ""}
+    values = {"image": _image_values(arguments.image), "runtime": runtime}
     chart = run("helm", "template", "cpuinfer", CHART, "--namespace=cpuinfer-system", "-f-", input=json.dumps(values))
     objects = list(yaml.safe_load_all(chart.stdout))
     for path, content in files(yaml.safe_load((CHART / "Chart.yaml").read_text()), objects, arguments.folder):

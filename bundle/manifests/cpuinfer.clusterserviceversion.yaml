@@ -8,17 +8,19 @@ metadata:
     capabilities: Basic Install
     categories: AI/Machine Learning
     containerImage: ghcr.io/cpuinfer/cpuinfer:0.1.0
-    description: An operator that serves language models on CPUs with vLLM
+    description: An operator that serves language models on CPUs with vLLM or llama.cpp
     operatorframework.io/suggested-namespace: cpuinfer-system
   labels:
     operatorframework.io/arch.amd64: supported
     operatorframework.io/arch.arm64: supported
 spec:
   displayName: cpuinfer
-  description: An operator that serves language models on CPUs with vLLM. It sizes the KV cache, memory and threads from the
-    model.
+  description: An operator that serves language models on CPUs with vLLM or llama.cpp. It sizes the KV cache, memory and threads
+    from the model.
   keywords:
   - vllm
+  - llama.cpp
+  - gguf
   - llm
   - inference
   - cpu
@@ -33,6 +35,8 @@ spec:
     image: ghcr.io/cpuinfer/cpuinfer:0.1.0
   - name: vllm
     image: registry.redhat.io/rhaii/vllm-cpu-rhel9:3.4.0
+  - name: llamacpp
+    image: ghcr.io/ggml-org/llama.cpp:server-b12627
   version: "0.1.0"
   minKubeVersion: "1.30.0"
   installModes:
@@ -50,7 +54,7 @@ spec:
       version: v1alpha1
       kind: CpuInferenceService
       displayName: CPU inference service
-      description: A language model served on CPUs by vLLM, behind an OpenAI-compatible API.
+      description: A language model served on CPUs by vLLM or llama.cpp, behind an OpenAI-compatible API.
   install:
     strategy: deployment
     spec:

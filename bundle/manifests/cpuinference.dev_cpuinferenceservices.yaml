@@ -38,7 +38,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A language model served on CPUs by vLLM, behind an OpenAI-compatible API.
+        description: A language model served on CPUs by vLLM or llama.cpp, behind an OpenAI-compatible API.
         properties:
           metadata:
             type: object
@@ -108,7 +108,7 @@ spec:
                   rule: '!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas'
               balancing:
                 description: '`Service` leaves load balancing to the Kubernetes Service. `PrefixAware` adds the prefix router,
-                  which sends a request to the replica that has the start of its prompt cached. Default: `Service`.'
+                  which sends a request to the replica that has the start of its prompt cached. It needs vLLM. Default: `Service`.'
                 enum:
                 - Service
                 - PrefixAware
@@ -156,22 +156,22 @@ spec:
                 - message: claimName needs mode Shared
                   rule: '!has(self.claimName) || !has(self.mode) || self.mode == ''Shared'''
               engine:
-                description: vLLM's settings. The operator calculates those that you leave out.
+                description: The engine's settings. The operator calculates those that you leave out.
                 properties:
                   compile:
                     description: 'Compiles the model. It then serves faster but starts more slowly, and the image needs g++.
-                      Default: true if the model is known to gain from it and the cache keeps the compiled kernels.'
+                      Default: true if the model is known to gain from it and the cache keeps the compiled kernels. vLLM only.'
                     type: boolean
                   dtype:
                     description: 'The number format of the weights and the KV cache in memory. Default: bfloat16, or float32
-                      where bfloat16 would fail.'
+                      where bfloat16 would fail. vLLM only.'
                     enum:
                     - bfloat16
                     - float32
                     - float16
                     type: string
                   extraArgs:
-                    description: Additional arguments for vLLM. An argument that the operator sets itself is refused.
+                    description: Additional arguments for the engine. An argument that the operator sets itself is refused.
                     items:
                       type: string
                     type: array
@@ -186,25 +186,26 @@ spec:
                     minimum: 1
                     type: integer
                   maxNumBatchedTokens:
-                    description: 'The maximum number of tokens in one step. Default: vLLM''s default.'
+                    description: 'The maximum number of tokens in one step. Default: the engine''s default.'
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                   maxNumSeqs:
-                    description: 'The maximum number of requests in one batch. Default: 64.'
+                    description: 'The maximum number of requests in one batch. llama.cpp calls these slots. Default: 64 for
+                      vLLM, and 4 for llama.cpp.'
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                   tensorParallelSize:
                     description: 'The number of workers that share the model, one per NUMA node. It must divide the number
-                      of attention heads. Default: 1.'
+                      of attention heads. Default: 1. vLLM only.'
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                   threadBinding:
                     description: '`nobind` does not pin threads to cores, and `auto` pins them. You can also give a list of
                       cores in vLLM''s format. Pin threads only on nodes with the static CPU manager policy. Default: `nobind`,
-                      or `auto` with tensor parallelism.'
+                      or `auto` with tensor parallelism. vLLM only.'
                     pattern: ^(auto|nobind|[0-9]+([-,|][0-9]+)*)$
                     type: string
                   threads:
@@ -213,12 +214,20 @@ spec:
                     minimum: 1
                     type: integer
                   toolCallParser:
-                    description: Turns on automatic tool calling with this vLLM parser, such as `hermes` or `mistral`.
+                    description: Turns on automatic tool calling with this vLLM parser, such as `hermes` or `mistral`. llama.cpp
+                      needs none.
                     pattern: ^[\w-]+$
                     type: string
                   trustRemoteCode:
                     description: 'Allows vLLM to run Python code from the model''s repository. Default: `false`.'
                     type: boolean
+                  type:
+                    description: 'The program that serves the model. Default: `llamacpp` if a GGUF is asked for or is all
+                      that the source has, and otherwise `vllm`.'
+                    enum:
+                    - vllm
+                    - llamacpp
+                    type: string
                 type: object
               expose:
                 description: The address outside the cluster.
@@ -299,7 +308,7 @@ spec:
                 description: The model to serve.
                 properties:
                   adapters:
-                    description: LoRA adapters, each served under its own name.
+                    description: LoRA adapters, each served under its own name. vLLM only.
                     items:
                       properties:
                         name:
@@ -315,7 +324,7 @@ spec:
                         uri:
                           description: Where the adapter is stored, in the same form as `model.uri`.
                           maxLength: 1024
-                          pattern: ^((hf|pvc|s3|oci)://\S+|https://huggingface\.co/\S+|[\w.-]+/[\w.-]+)$
+                          pattern: ^((hf|pvc|s3|oci|ollama)://\S+|(https://)?(huggingface|hf)\.co/\S+|[\w.-]+/[\w.-]+(:[\w-]+)?)$
                           type: string
                       required:
                       - name
@@ -367,16 +376,27 @@ spec:
                     required:
                     - name
                     type: object
+                  file:
+                    description: 'One GGUF of the source, by its path. Default: chosen by `quantization`.'
+                    maxLength: 255
+                    pattern: ^.+\.gguf$
+                    type: string
                   name:
                     description: 'The name that clients send as `model`. The name of the service works too. Default: the id
                       on the Hub, or the last part of the path.'
                     maxLength: 253
                     minLength: 1
                     type: string
+                  quantization:
+                    description: 'Which GGUF of the source to serve, such as `Q8_0`, in any letter case. `owner/name:Q8_0`
+                      in `uri` says the same. Default: `Q4_K_M`, then `Q8_0`, then the only one.'
+                    maxLength: 32
+                    pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
+                    type: string
                   revision:
                     description: 'A branch, tag or commit. Default: `main`. The operator looks it up once, and again only
-                      when `uri` or `revision` changes. For a PVC or a bucket it can be any text: change it after you change
-                      the files.'
+                      when `uri`, `revision` or the choice of a GGUF changes. For a PVC or a bucket it can be any text: change
+                      it after you change the files.'
                     maxLength: 255
                     pattern: ^\S+$
                     type: string
@@ -417,9 +437,9 @@ spec:
                     type: object
                   uri:
                     description: 'Where the model is stored: `owner/name` or `hf://owner/name` on the Hugging Face Hub, `pvc://pvc-name/path`
-                      on a PersistentVolumeClaim (PVC), `s3://bucket/prefix` or `oci://registry/repository:tag`.'
+                      on a PersistentVolumeClaim (PVC), `s3://bucket/prefix`, `oci://registry/repository:tag` or `ollama://name:tag`.'
                     maxLength: 1024
-                    pattern: ^((hf|pvc|s3|oci)://\S+|https://huggingface\.co/\S+|[\w.-]+/[\w.-]+)$
+                    pattern: ^((hf|pvc|s3|oci|ollama)://\S+|(https://)?(huggingface|hf)\.co/\S+|[\w.-]+/[\w.-]+(:[\w-]+)?)$
                     type: string
                 required:
                 - uri
@@ -442,8 +462,8 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   env:
-                    description: Environment variables for vLLM and the download container. A variable that the operator sets
-                      itself is refused.
+                    description: Environment variables for the engine and the download container. A variable that the operator
+                      sets itself is refused.
                     items:
                       properties:
                         name:
@@ -499,7 +519,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   volumeMounts:
-                    description: Additional volume mounts, for vLLM and the download container.
+                    description: Additional volume mounts, for the engine and the download container.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -518,7 +538,7 @@ spec:
                 minimum: 0
                 type: integer
               resources:
-                description: The CPU and memory of the vLLM container.
+                description: The CPU and memory of the engine's container.
                 properties:
                   limits:
                     additionalProperties:
@@ -557,18 +577,18 @@ spec:
                     type: string
                 type: object
               runtime:
-                description: The vLLM image.
+                description: The engine's image.
                 properties:
                   command:
-                    description: The entry point. If it ends with `serve`, the model is the next argument. Otherwise the model
-                      is passed as `--model`.
+                    description: The entry point. For vLLM, if it ends with `serve`, the model is the next argument. Otherwise
+                      the model is passed as `--model`.
                     items:
                       type: string
                     minItems: 1
                     type: array
                   image:
-                    description: 'The vLLM image. Default: the administrator''s choice. Without one, it is Red Hat''s image
-                      on OpenShift and the vLLM project''s image elsewhere.'
+                    description: 'The engine''s image. Default: the administrator''s choice. Without one, it is the engine''s
+                      own image, or Red Hat''s for vLLM on OpenShift.'
                     maxLength: 512
                     pattern: ^[A-Za-z0-9\[][\w./:@\[\]-]*$
                     type: string
@@ -598,10 +618,10 @@ spec:
                     - custom
                     type: string
                   version:
-                    description: 'The vLLM version inside the image, such as `0.18.0`. Default: read from the tag, and otherwise
-                      the newest version that the profile knows.'
+                    description: 'The engine''s version inside the image, such as `0.18.0` for vLLM or `b9222` for llama.cpp.
+                      Default: read from the tag, and otherwise the newest version that the operator knows.'
                     maxLength: 64
-                    pattern: ^v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+.].*)?$
+                    pattern: ^(v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+.].*)?|b[0-9]+)$
                     type: string
                 type: object
               sharedMemory:
@@ -665,7 +685,7 @@ spec:
                 items:
                   properties:
                     image:
-                      description: The vLLM image.
+                      description: The engine's image.
                       type: string
                     number:
                       description: Names this entry to `cpuinfer rollback --to`.
@@ -695,6 +715,16 @@ spec:
                 description: The exact weights of the model and of each adapter.
                 items:
                   properties:
+                    gguf:
+                      description: The GGUF that was asked for.
+                      properties:
+                        file:
+                          description: Its path in the source.
+                          type: string
+                        quantization:
+                          description: In upper case.
+                          type: string
+                      type: object
                     resolved:
                       description: The commit or digest that it stood for.
                       type: string
@@ -719,22 +749,31 @@ spec:
                     description: The CPU request.
                     type: string
                   dtype:
-                    description: The type of weights and KV cache in memory.
+                    description: The type of weights and KV cache in vLLM's memory.
                     type: string
                   engine:
-                    description: 'The program that serves the model: `vllm`.'
+                    description: 'The program that serves the model: `vllm` or `llamacpp`.'
+                    type: string
+                  file:
+                    description: The GGUF that llama.cpp loads.
                     type: string
                   image:
-                    description: The vLLM image.
+                    description: The engine's image.
                     type: string
+                  kvCacheBytes:
+                    description: The exact size of llama.cpp's KV cache, with any recurrent state.
+                    type: integer
                   kvCacheGiB:
-                    description: The size of each worker's KV cache.
+                    description: The size of each worker's KV cache, rounded up.
                     type: integer
                   kvCacheTokens:
                     description: How many tokens the KV cache holds.
                     type: integer
                   maxModelLen:
                     description: The longest request, in tokens.
+                    type: integer
+                  maxNumSeqs:
+                    description: The number of requests that llama.cpp computes at once. Further ones wait.
                     type: integer
                   memory:
                     description: The memory request.
@@ -750,6 +789,9 @@ spec:
                     items:
                       type: string
                     type: array
+                  quantization:
+                    description: The quantization of that GGUF.
+                    type: string
                   revision:
                     description: The pinned commit or digest of the weights.
                     type: string
@@ -762,7 +804,6 @@ spec:
                 required:
                 - revision
                 - image
-                - dtype
                 - maxModelLen
                 - kvCacheGiB
                 - kvCacheTokens

@@ -1,8 +1,8 @@
 apiVersion: v2
 name: cpuinfer
-description: An operator that serves language models on CPUs with vLLM
+description: An operator that serves language models on CPUs with vLLM or llama.cpp
 type: application
 version: 0.1.0
 appVersion: 0.1.0
 kubeVersion: ">=1.30.0-0"
-keywords: [vllm, llm, inference, cpu, openshift]
+keywords: [vllm, llama.cpp, gguf, llm, inference, cpu, openshift]

@@ -19,10 +19,12 @@ helperPullSecrets: []
 # With a list, the operator has no access to Secrets or workloads in other namespaces.
 watchNamespaces: []
 
-# The vLLM image for services that do not set one. If empty, the operator's built-in default is used.
+# The images for services that do not set one: vLLM's, vLLM's on OpenShift, and llama.cpp's. If empty, the operator's
+# built-in default is used.
 runtime:
   image: ""
   openshiftImage: ""
+  llamacppImage: ""
 
 expose:
   # The default for a service's expose.type: Auto, Route, Ingress or None.

@@ -44,8 +44,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A language model served on CPUs by vLLM, behind an OpenAI-compatible
-          API.
+        description: A language model served on CPUs by vLLM or llama.cpp, behind
+          an OpenAI-compatible API.
         properties:
           metadata:
             type: object
@@ -124,7 +124,8 @@ spec:
               balancing:
                 description: '`Service` leaves load balancing to the Kubernetes Service.
                   `PrefixAware` adds the prefix router, which sends a request to the
-                  replica that has the start of its prompt cached. Default: `Service`.'
+                  replica that has the start of its prompt cached. It needs vLLM.
+                  Default: `Service`.'
                 enum:
                 - Service
                 - PrefixAware
@@ -180,26 +181,27 @@ spec:
                 - message: claimName needs mode Shared
                   rule: '!has(self.claimName) || !has(self.mode) || self.mode == ''Shared'''
               engine:
-                description: vLLM's settings. The operator calculates those that you
-                  leave out.
+                description: The engine's settings. The operator calculates those
+                  that you leave out.
                 properties:
                   compile:
                     description: 'Compiles the model. It then serves faster but starts
                       more slowly, and the image needs g++. Default: true if the model
-                      is known to gain from it and the cache keeps the compiled kernels.'
+                      is known to gain from it and the cache keeps the compiled kernels.
+                      vLLM only.'
                     type: boolean
                   dtype:
                     description: 'The number format of the weights and the KV cache
                       in memory. Default: bfloat16, or float32 where bfloat16 would
-                      fail.'
+                      fail. vLLM only.'
                     enum:
                     - bfloat16
                     - float32
                     - float16
                     type: string
                   extraArgs:
-                    description: Additional arguments for vLLM. An argument that the
-                      operator sets itself is refused.
+                    description: Additional arguments for the engine. An argument
+                      that the operator sets itself is refused.
                     items:
                       type: string
                     type: array
@@ -217,20 +219,20 @@ spec:
                     type: integer
                   maxNumBatchedTokens:
                     description: 'The maximum number of tokens in one step. Default:
-                      vLLM''s default.'
+                      the engine''s default.'
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                   maxNumSeqs:
-                    description: 'The maximum number of requests in one batch. Default:
-                      64.'
+                    description: 'The maximum number of requests in one batch. llama.cpp
+                      calls these slots. Default: 64 for vLLM, and 4 for llama.cpp.'
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                   tensorParallelSize:
                     description: 'The number of workers that share the model, one
                       per NUMA node. It must divide the number of attention heads.
-                      Default: 1.'
+                      Default: 1. vLLM only.'
                     maximum: 2147483647
                     minimum: 1
                     type: integer
@@ -238,7 +240,7 @@ spec:
                     description: '`nobind` does not pin threads to cores, and `auto`
                       pins them. You can also give a list of cores in vLLM''s format.
                       Pin threads only on nodes with the static CPU manager policy.
-                      Default: `nobind`, or `auto` with tensor parallelism.'
+                      Default: `nobind`, or `auto` with tensor parallelism. vLLM only.'
                     pattern: ^(auto|nobind|[0-9]+([-,|][0-9]+)*)$
                     type: string
                   threads:
@@ -249,13 +251,21 @@ spec:
                     type: integer
                   toolCallParser:
                     description: Turns on automatic tool calling with this vLLM parser,
-                      such as `hermes` or `mistral`.
+                      such as `hermes` or `mistral`. llama.cpp needs none.
                     pattern: ^[\w-]+$
                     type: string
                   trustRemoteCode:
                     description: 'Allows vLLM to run Python code from the model''s
                       repository. Default: `false`.'
                     type: boolean
+                  type:
+                    description: 'The program that serves the model. Default: `llamacpp`
+                      if a GGUF is asked for or is all that the source has, and otherwise
+                      `vllm`.'
+                    enum:
+                    - vllm
+                    - llamacpp
+                    type: string
                 type: object
               expose:
                 description: The address outside the cluster.
@@ -340,7 +350,8 @@ spec:
                 description: The model to serve.
                 properties:
                   adapters:
-                    description: LoRA adapters, each served under its own name.
+                    description: LoRA adapters, each served under its own name. vLLM
+                      only.
                     items:
                       properties:
                         name:
@@ -358,7 +369,7 @@ spec:
                           description: Where the adapter is stored, in the same form
                             as `model.uri`.
                           maxLength: 1024
-                          pattern: ^((hf|pvc|s3|oci)://\S+|https://huggingface\.co/\S+|[\w.-]+/[\w.-]+)$
+                          pattern: ^((hf|pvc|s3|oci|ollama)://\S+|(https://)?(huggingface|hf)\.co/\S+|[\w.-]+/[\w.-]+(:[\w-]+)?)$
                           type: string
                       required:
                       - name
@@ -412,6 +423,12 @@ spec:
                     required:
                     - name
                     type: object
+                  file:
+                    description: 'One GGUF of the source, by its path. Default: chosen
+                      by `quantization`.'
+                    maxLength: 255
+                    pattern: ^.+\.gguf$
+                    type: string
                   name:
                     description: 'The name that clients send as `model`. The name
                       of the service works too. Default: the id on the Hub, or the
@@ -419,11 +436,18 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+                  quantization:
+                    description: 'Which GGUF of the source to serve, such as `Q8_0`,
+                      in any letter case. `owner/name:Q8_0` in `uri` says the same.
+                      Default: `Q4_K_M`, then `Q8_0`, then the only one.'
+                    maxLength: 32
+                    pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
+                    type: string
                   revision:
                     description: 'A branch, tag or commit. Default: `main`. The operator
-                      looks it up once, and again only when `uri` or `revision` changes.
-                      For a PVC or a bucket it can be any text: change it after you
-                      change the files.'
+                      looks it up once, and again only when `uri`, `revision` or the
+                      choice of a GGUF changes. For a PVC or a bucket it can be any
+                      text: change it after you change the files.'
                     maxLength: 255
                     pattern: ^\S+$
                     type: string
@@ -468,9 +492,10 @@ spec:
                   uri:
                     description: 'Where the model is stored: `owner/name` or `hf://owner/name`
                       on the Hugging Face Hub, `pvc://pvc-name/path` on a PersistentVolumeClaim
-                      (PVC), `s3://bucket/prefix` or `oci://registry/repository:tag`.'
+                      (PVC), `s3://bucket/prefix`, `oci://registry/repository:tag`
+                      or `ollama://name:tag`.'
                     maxLength: 1024
-                    pattern: ^((hf|pvc|s3|oci)://\S+|https://huggingface\.co/\S+|[\w.-]+/[\w.-]+)$
+                    pattern: ^((hf|pvc|s3|oci|ollama)://\S+|(https://)?(huggingface|hf)\.co/\S+|[\w.-]+/[\w.-]+(:[\w-]+)?)$
                     type: string
                 required:
                 - uri
@@ -494,8 +519,8 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   env:
-                    description: Environment variables for vLLM and the download container.
-                      A variable that the operator sets itself is refused.
+                    description: Environment variables for the engine and the download
+                      container. A variable that the operator sets itself is refused.
                     items:
                       properties:
                         name:
@@ -553,8 +578,8 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   volumeMounts:
-                    description: Additional volume mounts, for vLLM and the download
-                      container.
+                    description: Additional volume mounts, for the engine and the
+                      download container.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -574,7 +599,7 @@ spec:
                 minimum: 0
                 type: integer
               resources:
-                description: The CPU and memory of the vLLM container.
+                description: The CPU and memory of the engine's container.
                 properties:
                   limits:
                     additionalProperties:
@@ -617,19 +642,20 @@ spec:
                     type: string
                 type: object
               runtime:
-                description: The vLLM image.
+                description: The engine's image.
                 properties:
                   command:
-                    description: The entry point. If it ends with `serve`, the model
-                      is the next argument. Otherwise the model is passed as `--model`.
+                    description: The entry point. For vLLM, if it ends with `serve`,
+                      the model is the next argument. Otherwise the model is passed
+                      as `--model`.
                     items:
                       type: string
                     minItems: 1
                     type: array
                   image:
-                    description: 'The vLLM image. Default: the administrator''s choice.
-                      Without one, it is Red Hat''s image on OpenShift and the vLLM
-                      project''s image elsewhere.'
+                    description: 'The engine''s image. Default: the administrator''s
+                      choice. Without one, it is the engine''s own image, or Red Hat''s
+                      for vLLM on OpenShift.'
                     maxLength: 512
                     pattern: ^[A-Za-z0-9\[][\w./:@\[\]-]*$
                     type: string
@@ -662,11 +688,12 @@ spec:
                     - custom
                     type: string
                   version:
-                    description: 'The vLLM version inside the image, such as `0.18.0`.
-                      Default: read from the tag, and otherwise the newest version
-                      that the profile knows.'
+                    description: 'The engine''s version inside the image, such as
+                      `0.18.0` for vLLM or `b9222` for llama.cpp. Default: read from
+                      the tag, and otherwise the newest version that the operator
+                      knows.'
                     maxLength: 64
-                    pattern: ^v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+.].*)?$
+                    pattern: ^(v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+.].*)?|b[0-9]+)$
                     type: string
                 type: object
               sharedMemory:
@@ -730,7 +757,7 @@ spec:
                 items:
                   properties:
                     image:
-                      description: The vLLM image.
+                      description: The engine's image.
                       type: string
                     number:
                       description: Names this entry to `cpuinfer rollback --to`.
@@ -760,6 +787,16 @@ spec:
                 description: The exact weights of the model and of each adapter.
                 items:
                   properties:
+                    gguf:
+                      description: The GGUF that was asked for.
+                      properties:
+                        file:
+                          description: Its path in the source.
+                          type: string
+                        quantization:
+                          description: In upper case.
+                          type: string
+                      type: object
                     resolved:
                       description: The commit or digest that it stood for.
                       type: string
@@ -784,22 +821,33 @@ spec:
                     description: The CPU request.
                     type: string
                   dtype:
-                    description: The type of weights and KV cache in memory.
+                    description: The type of weights and KV cache in vLLM's memory.
                     type: string
                   engine:
-                    description: 'The program that serves the model: `vllm`.'
+                    description: 'The program that serves the model: `vllm` or `llamacpp`.'
+                    type: string
+                  file:
+                    description: The GGUF that llama.cpp loads.
                     type: string
                   image:
-                    description: The vLLM image.
+                    description: The engine's image.
                     type: string
+                  kvCacheBytes:
+                    description: The exact size of llama.cpp's KV cache, with any
+                      recurrent state.
+                    type: integer
                   kvCacheGiB:
-                    description: The size of each worker's KV cache.
+                    description: The size of each worker's KV cache, rounded up.
                     type: integer
                   kvCacheTokens:
                     description: How many tokens the KV cache holds.
                     type: integer
                   maxModelLen:
                     description: The longest request, in tokens.
+                    type: integer
+                  maxNumSeqs:
+                    description: The number of requests that llama.cpp computes at
+                      once. Further ones wait.
                     type: integer
                   memory:
                     description: The memory request.
@@ -816,6 +864,9 @@ spec:
                     items:
                       type: string
                     type: array
+                  quantization:
+                    description: The quantization of that GGUF.
+                    type: string
                   revision:
                     description: The pinned commit or digest of the weights.
                     type: string
@@ -828,7 +879,6 @@ spec:
                 required:
                 - revision
                 - image
-                - dtype
                 - maxModelLen
                 - kvCacheGiB
                 - kvCacheTokens

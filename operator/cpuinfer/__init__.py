@@ -1,3 +1,3 @@
-"""Serves language models on CPUs with vLLM, on Kubernetes and OpenShift."""
+"""Serves language models on CPUs with vLLM or llama.cpp, on Kubernetes and OpenShift."""
 
 __version__ = "0.1.0"

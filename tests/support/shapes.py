@@ -80,10 +80,7 @@ def node(cpus=64, arch="amd64", features=(), labels=None, taints=(), address="10
 def inputs_for(resource, shape=TINY, **fields):
     model = shape if isinstance(shape, Listing) else listing(shape)
     adapter = listing(({"r": 12}, 1 << 20))
-    weights = [
-        Weights(uri=source.uri, revision=source.revision, listing=adapter if index else model)
-        for index, source in enumerate(sources(resource.spec.model))
-    ]
+    weights = [Weights.of(source, adapter if index else model) for index, source in enumerate(sources(resource.spec))]
     return Inputs(weights, **fields)
 
 

@@ -46,7 +46,7 @@ spec:
         labelSelectorPath: .status.selector
     schema:
       openAPIV3Schema:
-        description: A language model served on CPUs by vLLM, behind an OpenAI-compatible API.
+        description: A language model served on CPUs by vLLM or llama.cpp, behind an OpenAI-compatible API.
         properties:
           metadata:
             type: object
@@ -58,16 +58,27 @@ spec:
                 properties:
                   uri:
                     description: 'Where the model is stored: `owner/name` or `hf://owner/name` on the Hugging Face Hub, `pvc://pvc-name/path`
-                      on a PersistentVolumeClaim (PVC), `s3://bucket/prefix` or `oci://registry/repository:tag`.'
+                      on a PersistentVolumeClaim (PVC), `s3://bucket/prefix`, `oci://registry/repository:tag` or `ollama://name:tag`.'
                     maxLength: 1024
-                    pattern: ^((hf|pvc|s3|oci)://\S+|https://huggingface\.co/\S+|[\w.-]+/[\w.-]+)$
+                    pattern: ^((hf|pvc|s3|oci|ollama)://\S+|(https://)?(huggingface|hf)\.co/\S+|[\w.-]+/[\w.-]+(:[\w-]+)?)$
                     type: string
                   revision:
                     description: 'A branch, tag or commit. Default: `main`. The operator looks it up once, and again only
-                      when `uri` or `revision` changes. For a PVC or a bucket it can be any text: change it after you change
-                      the files.'
+                      when `uri`, `revision` or the choice of a GGUF changes. For a PVC or a bucket it can be any text: change
+                      it after you change the files.'
                     maxLength: 255
                     pattern: ^\S+$
+                    type: string
+                  quantization:
+                    description: 'Which GGUF of the source to serve, such as `Q8_0`, in any letter case. `owner/name:Q8_0`
+                      in `uri` says the same. Default: `Q4_K_M`, then `Q8_0`, then the only one.'
+                    maxLength: 32
+                    pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
+                    type: string
+                  file:
+                    description: 'One GGUF of the source, by its path. Default: chosen by `quantization`.'
+                    maxLength: 255
+                    pattern: ^.+\.gguf$
                     type: string
                   name:
                     description: 'The name that clients send as `model`. The name of the service works too. Default: the id
@@ -152,7 +163,7 @@ spec:
                     - message: set either inline or configMapKeyRef
                       rule: has(self.inline) != has(self.configMapKeyRef)
                   adapters:
-                    description: LoRA adapters, each served under its own name.
+                    description: LoRA adapters, each served under its own name. vLLM only.
                     items:
                       properties:
                         name:
@@ -163,7 +174,7 @@ spec:
                         uri:
                           description: Where the adapter is stored, in the same form as `model.uri`.
                           maxLength: 1024
-                          pattern: ^((hf|pvc|s3|oci)://\S+|https://huggingface\.co/\S+|[\w.-]+/[\w.-]+)$
+                          pattern: ^((hf|pvc|s3|oci|ollama)://\S+|(https://)?(huggingface|hf)\.co/\S+|[\w.-]+/[\w.-]+(:[\w-]+)?)$
                           type: string
                         revision:
                           description: A branch, tag or commit.
@@ -183,11 +194,11 @@ spec:
                 - uri
                 type: object
               runtime:
-                description: The vLLM image.
+                description: The engine's image.
                 properties:
                   image:
-                    description: 'The vLLM image. Default: the administrator''s choice. Without one, it is Red Hat''s image
-                      on OpenShift and the vLLM project''s image elsewhere.'
+                    description: 'The engine''s image. Default: the administrator''s choice. Without one, it is the engine''s
+                      own image, or Red Hat''s for vLLM on OpenShift.'
                     maxLength: 512
                     pattern: ^[A-Za-z0-9\[][\w./:@\[\]-]*$
                     type: string
@@ -201,10 +212,10 @@ spec:
                     - custom
                     type: string
                   version:
-                    description: 'The vLLM version inside the image, such as `0.18.0`. Default: read from the tag, and otherwise
-                      the newest version that the profile knows.'
+                    description: 'The engine''s version inside the image, such as `0.18.0` for vLLM or `b9222` for llama.cpp.
+                      Default: read from the tag, and otherwise the newest version that the operator knows.'
                     maxLength: 64
-                    pattern: ^v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+.].*)?$
+                    pattern: ^(v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+.].*)?|b[0-9]+)$
                     type: string
                   imagePullSecrets:
                     description: Pull secrets for the pods, in addition to the administrator's and the ServiceAccount's.
@@ -223,19 +234,26 @@ spec:
                     description: 'The value of `LD_PRELOAD`. Default: the profile''s value.'
                     type: string
                   command:
-                    description: The entry point. If it ends with `serve`, the model is the next argument. Otherwise the model
-                      is passed as `--model`.
+                    description: The entry point. For vLLM, if it ends with `serve`, the model is the next argument. Otherwise
+                      the model is passed as `--model`.
                     items:
                       type: string
                     minItems: 1
                     type: array
                 type: object
               engine:
-                description: vLLM's settings. The operator calculates those that you leave out.
+                description: The engine's settings. The operator calculates those that you leave out.
                 properties:
+                  type:
+                    description: 'The program that serves the model. Default: `llamacpp` if a GGUF is asked for or is all
+                      that the source has, and otherwise `vllm`.'
+                    enum:
+                    - vllm
+                    - llamacpp
+                    type: string
                   dtype:
                     description: 'The number format of the weights and the KV cache in memory. Default: bfloat16, or float32
-                      where bfloat16 would fail.'
+                      where bfloat16 would fail. vLLM only.'
                     enum:
                     - bfloat16
                     - float32
@@ -247,12 +265,13 @@ spec:
                     minimum: 1
                     type: integer
                   maxNumSeqs:
-                    description: 'The maximum number of requests in one batch. Default: 64.'
+                    description: 'The maximum number of requests in one batch. llama.cpp calls these slots. Default: 64 for
+                      vLLM, and 4 for llama.cpp.'
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                   maxNumBatchedTokens:
-                    description: 'The maximum number of tokens in one step. Default: vLLM''s default.'
+                    description: 'The maximum number of tokens in one step. Default: the engine''s default.'
                     maximum: 2147483647
                     minimum: 1
                     type: integer
@@ -269,34 +288,35 @@ spec:
                   threadBinding:
                     description: '`nobind` does not pin threads to cores, and `auto` pins them. You can also give a list of
                       cores in vLLM''s format. Pin threads only on nodes with the static CPU manager policy. Default: `nobind`,
-                      or `auto` with tensor parallelism.'
+                      or `auto` with tensor parallelism. vLLM only.'
                     pattern: ^(auto|nobind|[0-9]+([-,|][0-9]+)*)$
                     type: string
                   tensorParallelSize:
                     description: 'The number of workers that share the model, one per NUMA node. It must divide the number
-                      of attention heads. Default: 1.'
+                      of attention heads. Default: 1. vLLM only.'
                     maximum: 2147483647
                     minimum: 1
                     type: integer
                   compile:
                     description: 'Compiles the model. It then serves faster but starts more slowly, and the image needs g++.
-                      Default: true if the model is known to gain from it and the cache keeps the compiled kernels.'
+                      Default: true if the model is known to gain from it and the cache keeps the compiled kernels. vLLM only.'
                     type: boolean
                   toolCallParser:
-                    description: Turns on automatic tool calling with this vLLM parser, such as `hermes` or `mistral`.
+                    description: Turns on automatic tool calling with this vLLM parser, such as `hermes` or `mistral`. llama.cpp
+                      needs none.
                     pattern: ^[\w-]+$
                     type: string
                   trustRemoteCode:
                     description: 'Allows vLLM to run Python code from the model''s repository. Default: `false`.'
                     type: boolean
                   extraArgs:
-                    description: Additional arguments for vLLM. An argument that the operator sets itself is refused.
+                    description: Additional arguments for the engine. An argument that the operator sets itself is refused.
                     items:
                       type: string
                     type: array
                 type: object
               resources:
-                description: The CPU and memory of the vLLM container.
+                description: The CPU and memory of the engine's container.
                 properties:
                   requests:
                     additionalProperties:
@@ -406,7 +426,7 @@ spec:
                   rule: '!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas'
               balancing:
                 description: '`Service` leaves load balancing to the Kubernetes Service. `PrefixAware` adds the prefix router,
-                  which sends a request to the replica that has the start of its prompt cached. Default: `Service`.'
+                  which sends a request to the replica that has the start of its prompt cached. It needs vLLM. Default: `Service`.'
                 enum:
                 - Service
                 - PrefixAware
@@ -540,8 +560,8 @@ spec:
                   router.
                 properties:
                   env:
-                    description: Environment variables for vLLM and the download container. A variable that the operator sets
-                      itself is refused.
+                    description: Environment variables for the engine and the download container. A variable that the operator
+                      sets itself is refused.
                     items:
                       properties:
                         name:
@@ -616,7 +636,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   volumeMounts:
-                    description: Additional volume mounts, for vLLM and the download container.
+                    description: Additional volume mounts, for the engine and the download container.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -692,7 +712,7 @@ spec:
                     description: The pinned commit or digest of the weights.
                     type: string
                   engine:
-                    description: 'The program that serves the model: `vllm`.'
+                    description: 'The program that serves the model: `vllm` or `llamacpp`.'
                     type: string
                   task:
                     description: 'What the model serves: `generate`, `embed` or `rerank`.'
@@ -701,16 +721,28 @@ spec:
                     description: The model's own name. The service's name works in a request too.
                     type: string
                   image:
-                    description: The vLLM image.
+                    description: The engine's image.
                     type: string
                   dtype:
-                    description: The type of weights and KV cache in memory.
+                    description: The type of weights and KV cache in vLLM's memory.
+                    type: string
+                  file:
+                    description: The GGUF that llama.cpp loads.
+                    type: string
+                  quantization:
+                    description: The quantization of that GGUF.
                     type: string
                   maxModelLen:
                     description: The longest request, in tokens.
                     type: integer
+                  maxNumSeqs:
+                    description: The number of requests that llama.cpp computes at once. Further ones wait.
+                    type: integer
                   kvCacheGiB:
-                    description: The size of each worker's KV cache.
+                    description: The size of each worker's KV cache, rounded up.
+                    type: integer
+                  kvCacheBytes:
+                    description: The exact size of llama.cpp's KV cache, with any recurrent state.
                     type: integer
                   kvCacheTokens:
                     description: How many tokens the KV cache holds.
@@ -738,7 +770,6 @@ spec:
                 required:
                 - revision
                 - image
-                - dtype
                 - maxModelLen
                 - kvCacheGiB
                 - kvCacheTokens
@@ -757,6 +788,16 @@ spec:
                     revision:
                       description: The revision that was asked for.
                       type: string
+                    gguf:
+                      description: The GGUF that was asked for.
+                      properties:
+                        quantization:
+                          description: In upper case.
+                          type: string
+                        file:
+                          description: Its path in the source.
+                          type: string
+                      type: object
                     resolved:
                       description: The commit or digest that it stood for.
                       type: string
@@ -783,7 +824,7 @@ spec:
                       description: The commit or digest of its weights.
                       type: string
                     image:
-                      description: The vLLM image.
+                      description: The engine's image.
                       type: string
                   required:
                   - number

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cpuinfer.adapters.store import CHUNK_BYTES, Chunks, Snapshot, Store, fingerprint
+from cpuinfer.adapters.store import CHUNK_BYTES, Chunks, Snapshot, Store, fingerprint, take
 from cpuinfer.api.listing import ModelFile
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.sources import Source
@@ -45,11 +45,10 @@ class Folder(Store):
                 )
         return Snapshot(fingerprint(chosen.files), chosen.files)
 
-    def read(self, pin: str, file: ModelFile, offset: int = 0) -> Chunks:
+    def read(self, pin: str, file: ModelFile, offset: int = 0, length: int | None = None) -> Chunks:
         with _reading(), (self._folder / file.path).open("rb") as stream:
             stream.seek(offset)
-            while chunk := stream.read(CHUNK_BYTES):
-                yield chunk
+            yield from take(iter(lambda: stream.read(CHUNK_BYTES), b""), length)
 
     def _describe(self, path: Path) -> ModelFile:
         if not self._inside(path).exists():

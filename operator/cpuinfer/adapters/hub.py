@@ -20,7 +20,7 @@ from pydantic import BaseModel, Field
 from cpuinfer import __version__
 from cpuinfer.adapters.cutoff import Cutoff
 from cpuinfer.adapters.scan import ELEMENT, Path, scan
-from cpuinfer.adapters.store import CONNECT_SECONDS, READ_SECONDS, Chunks, Snapshot, Store, range_headers, skip
+from cpuinfer.adapters.store import CONNECT_SECONDS, READ_SECONDS, Chunks, Snapshot, Store, range_headers, skip, take
 from cpuinfer.api.listing import ModelFile
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.sources import Source
@@ -137,10 +137,10 @@ class Hub(Store):
                 query = response.links["next"]["url"].partition("?")[2]
         raise _too_many_files()
 
-    def read(self, pin: str, file: ModelFile, offset: int = 0) -> Chunks:
+    def read(self, pin: str, file: ModelFile, offset: int = 0, length: int | None = None) -> Chunks:
         url = hf_hub_url(self._source.location, file.path, revision=pin, endpoint=self._endpoint)
-        with self._get(url, pin, range_headers(offset), file) as response:
-            yield from skip(self._body(response), 0 if response.status_code == 206 else offset)
+        with self._get(url, pin, range_headers(offset, length), file) as response:
+            yield from take(skip(self._body(response), 0 if response.status_code == 206 else offset), length)
 
     def close(self) -> None:
         self._client.close()

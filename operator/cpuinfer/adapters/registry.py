@@ -15,7 +15,7 @@ from typing import Any
 import requests
 from oras.auth import get_auth_backend  # type: ignore[import-untyped]
 
-from cpuinfer.adapters.store import CHUNK_BYTES, CONNECT_SECONDS, READ_SECONDS, Chunks, range_headers, skip
+from cpuinfer.adapters.store import CHUNK_BYTES, CONNECT_SECONDS, READ_SECONDS, Chunks, range_headers, skip, take
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.sources import Source
 
@@ -71,12 +71,13 @@ class Repository:
             raise Problem(Reason.CorruptModel, f"the manifest {reference} arrived as {digest}. Push the image again.")
         return digest, bytes(content)
 
-    def blob(self, digest: str, offset: int = 0) -> Chunks:
-        """Yields the bytes of a blob from `offset` on."""
-        with self._get(f"blobs/{digest}", range_headers(offset)) as response:
+    def blob(self, digest: str, offset: int = 0, length: int | None = None) -> Chunks:
+        """Yields the bytes of a blob from `offset` on: all of them, or at most `length`."""
+        with self._get(f"blobs/{digest}", range_headers(offset, length)) as response:
             if response.status_code == 404:
                 raise Problem(Reason.CorruptModel, f"the registry lacks the layer {digest}. Push the image again.")
-            yield from skip(response.iter_content(CHUNK_BYTES), 0 if response.status_code == 206 else offset)
+            chunks = skip(response.iter_content(CHUNK_BYTES), 0 if response.status_code == 206 else offset)
+            yield from take(chunks, length)
 
     def close(self) -> None:
         self._session.close()

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from obstore import GetOptions
     from obstore.store import S3Config
 
+_LARGEST_SAMPLE = 16 << 20
 _MAX_OBJECTS = 20_000
 _SINGLE_PART_ETAG = re.compile(r'"?([0-9a-f]{32})"?')
 _ERROR_CODE = re.compile(r"<Code>(\w+)</Code>")
@@ -81,17 +82,19 @@ class Bucket(Store):
 
     def settle(self, chosen: Snapshot) -> Snapshot:
         # An ETag is the MD5 of an object sent in one part, unless the bucket encrypts with KMS. No listing says
-        # which, so the smallest object is tried.
+        # which, so the smallest object is tried, unless that would be a download of the model.
         candidates = [file for file in chosen.files if file.size and _md5(file)]
         sample = min(candidates, key=lambda file: file.size, default=None)
         files = chosen.files
-        if sample and self._hash(sample) == _md5(sample):
+        if sample and sample.size <= _LARGEST_SAMPLE and self._hash(sample) == _md5(sample):
             files = [file.model_copy(update={"digest": _md5(file)}) for file in files]
         return Snapshot(fingerprint(files), files)
 
-    def read(self, pin: str, file: ModelFile, offset: int = 0) -> Chunks:
+    def read(self, pin: str, file: ModelFile, offset: int = 0, length: int | None = None) -> Chunks:
         options: GetOptions = {"if_match": file.origin}
-        if offset:
+        if length:
+            options["range"] = (offset, offset + length)
+        elif offset:
             options["range"] = {"offset": offset}
         with self._translating(file):
             for chunk in self._store.get(self._prefix + file.path, options=options).stream(CHUNK_BYTES):

@@ -32,8 +32,8 @@ class Store(ABC):
         """Lists all files at `pin` or, if that is None, at the source's revision."""
 
     @abstractmethod
-    def read(self, pin: str, file: ModelFile, offset: int = 0) -> Chunks:
-        """The bytes of a file from `offset` on."""
+    def read(self, pin: str, file: ModelFile, offset: int = 0, length: int | None = None) -> Chunks:
+        """The bytes of a file from `offset` on: all of them, or at most `length`."""
 
     def settle(self, chosen: Snapshot) -> Snapshot:
         """Completes the pin and the digests once the files are chosen, so that a new README moves no pin."""
@@ -56,11 +56,11 @@ def fingerprint(files: Iterable[ModelFile]) -> str:
     return f"sha256:{hashlib.sha256(json.dumps(facts).encode()).hexdigest()}"
 
 
-def range_headers(offset: int) -> dict[str, str]:
+def range_headers(offset: int, length: int | None = None) -> dict[str, str]:
     """Returns the HTTP headers that ask for a file's bytes from `offset` on, uncompressed."""
     headers = {"Accept-Encoding": "identity"}
-    if offset:
-        headers["Range"] = f"bytes={offset}-"
+    if offset or length:
+        headers["Range"] = f"bytes={offset}-{offset + length - 1 if length else ''}"
     return headers
 
 
@@ -70,3 +70,11 @@ def skip(chunks: Iterable[bytes], count: int) -> Chunks:
         if count < len(chunk):
             yield chunk[count:]
         count = max(0, count - len(chunk))
+
+
+def take(chunks: Iterable[bytes], count: int | None) -> Chunks:
+    """Yields the first `count` bytes, or all of them if it is None."""
+    for chunk in chunks:
+        yield chunk[:count]
+        if count is not None and (count := count - len(chunk)) <= 0:
+            return

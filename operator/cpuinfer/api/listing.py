@@ -7,6 +7,9 @@ from pydantic import FailFast, field_validator
 from cpuinfer.api.base import Json, Model
 from cpuinfer.api.reasons import Problem, Reason
 
+GGUF_CHAT_TEMPLATE = "artifact-chat-template.jinja"
+"""The name that a store gives to a chat template which was packaged for use with a GGUF."""
+
 
 class ModelFile(Model):
     path: str
@@ -15,6 +18,17 @@ class ModelFile(Model):
     """`algorithm:hex`, where the source has one."""
     origin: str | None = None
     """What the source needs, beside the path, to find these bytes again: an ETag, an mtime, a place in a layer."""
+
+
+class GgufFiles(Model):
+    """The part that each file of a GGUF model plays."""
+
+    model: str
+    """The file that the engine is given. It finds any further parts by their names."""
+    quantization: str | None = None
+    projector: str | None = None
+    """The encoder of images or sound."""
+    chat_template: str | None = None
 
 
 class Listing(Model):
@@ -26,7 +40,8 @@ class Listing(Model):
     """Only what the engine loads: one set of weights, the configuration and the tokenizer."""
     weight_bytes: int
     config: Json
-    """What planning reads of `config.json`, or of an adapter's `adapter_config.json`. Older records hold it all."""
+    """What planning reads of `config.json`, `adapter_config.json` or a GGUF's header. Older records hold it all."""
+    gguf: GgufFiles | None = None
     max_seq_length: int | None = None
     """The longest input that a sentence-transformers model was made for."""
     lacks_chat_template: bool = False

@@ -29,20 +29,29 @@ class Reason(Enum):
     InvalidSpec = Outlook.STALLED, "Fields contradict each other, the model or the image.", "Change the named field."
     ModelNotFound = Outlook.STALLED, "The source has no such model.", "Correct `model.uri`, or give a credential."
     RevisionNotFound = Outlook.STALLED, "The model has no such branch, tag or commit.", "Correct `model.revision`."
+    GgufNotFound = (
+        Outlook.STALLED,
+        "The source has no GGUF of that quantization or name, or has several that fit.",
+        "Set `model.quantization` or `model.file` to one that the message lists.",
+    )
     ModelAccessDenied = (
         Outlook.STALLED,
         "The model is gated, or the credential was refused.",
         "Accept the model's terms and set `model.tokenSecretRef`.",
     )
-    InvalidModel = Outlook.STALLED, "`config.json` is missing, malformed or too large.", "Repair the named file."
+    InvalidModel = (
+        Outlook.STALLED,
+        "`config.json` or a GGUF's header is missing, malformed or too large.",
+        "Repair the named file.",
+    )
     UnsupportedModel = (
         Outlook.STALLED,
-        "vLLM cannot load these weights on a CPU: GGUF, none at all, or an unknown architecture.",
-        "Choose a safetensors model, or a newer `runtime.image`.",
+        "The source has no weights that the engine can load on a CPU, or their architecture is unknown to it.",
+        "Choose another model, or a newer `runtime.image`.",
     )
     UnsupportedQuantization = (
         Outlook.STALLED,
-        "This vLLM or this CPU has no kernel for the checkpoint's quantization.",
+        "This image or this CPU has no kernel for the checkpoint's quantization.",
         "Choose another checkpoint, or a newer `runtime.image`.",
     )
     SourceUnreachable = (
@@ -64,7 +73,7 @@ class Reason(Enum):
     ConfigMapNotFound = Outlook.STALLED, "A ConfigMap, or its key, is missing.", "Create it; no edit is needed."
     InsufficientMemory = (
         Outlook.STALLED,
-        "The weights, the KV cache and vLLM do not fit the memory limit.",
+        "The weights, the KV cache and the engine do not fit the memory limit.",
         "Raise `resources.limits.memory`, or remove it to have it sized.",
     )
     ContextTooLong = (
@@ -98,7 +107,7 @@ class Reason(Enum):
     # Around it
     Scheduling = Outlook.WORKING, "The pod is being created or scheduled, or its image is being pulled."
     Downloading = Outlook.WORKING, "The init container is downloading the weights."
-    Loading = Outlook.WORKING, "vLLM is starting and has not produced a token yet."
+    Loading = Outlook.WORKING, "The engine is starting and has not produced a token yet."
     RollingOut = Outlook.WORKING, "Pods of an earlier spec are still being replaced."
     Unschedulable = (
         Outlook.WAITING,
@@ -147,7 +156,11 @@ class Reason(Enum):
         "The kubelet cannot create or start the container.",
         "Check `runtime.command`, `runtime.profile` and `pod.env`.",
     )
-    CorruptModel = Outlook.STALLED, "A file does not match the source's digest, or is unsafe.", "Repair the source."
+    CorruptModel = (
+        Outlook.STALLED,
+        "A file is cut short, does not match the source's digest, or is unsafe.",
+        "Repair the source.",
+    )
     DownloadFailed = (
         Outlook.WAITING,
         "The download failed for another reason. It will resume.",
@@ -164,7 +177,7 @@ class Reason(Enum):
     UnsupportedDtype = Outlook.STALLED, "This CPU or image has no bfloat16.", "Set `engine.dtype: float32`."
     UnrecognizedArgument = (
         Outlook.STALLED,
-        "vLLM rejected a flag.",
+        "The engine rejected a flag.",
         "Correct `engine.extraArgs`, or set `runtime.version` to the image's.",
     )
     RuntimeMismatch = (
@@ -198,7 +211,12 @@ class Reason(Enum):
         "The engine stopped making progress and is being restarted.",
         "If it recurs, look for a starved or swapping node.",
     )
-    Crashed = Outlook.WAITING, "vLLM exited for another reason.", "Read the quoted exception."
+    TrialFailed = (
+        Outlook.WAITING,
+        "The engine runs, but keeps refusing the request that should prove it ready.",
+        "Set `model.task` to what the model is for, or change what the quoted answer names.",
+    )
+    Crashed = Outlook.WAITING, "The engine exited for another reason.", "Read the quoted error."
 
 
 class Problem(Exception):

@@ -29,7 +29,7 @@ class Metadata(Model):
 
 
 class InferenceService(Model):
-    """A language model served on CPUs by vLLM, behind an OpenAI-compatible API."""
+    """A language model served on CPUs by vLLM or llama.cpp, behind an OpenAI-compatible API."""
 
     metadata: Metadata
     spec: Spec

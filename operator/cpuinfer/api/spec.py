@@ -19,13 +19,14 @@ from cpuinfer.api.fields import (
 )
 
 Task = Literal["generate", "embed", "rerank"]
+EngineType = Literal["vllm", "llamacpp"]
 Dtype = Literal["bfloat16", "float32", "float16"]
 ProfileName = Literal["redhat", "upstream", "openeuler", "community", "custom"]
 ExposeType = Literal["Auto", "Route", "Ingress", "HTTPRoute", "None"]
 CacheMode = Literal["Shared", "PerReplica", "EmptyDir"]
 Updates = Literal["Manual", "Automatic"]
 
-_URI = r"^((hf|pvc|s3|oci)://\S+|https://huggingface\.co/\S+|[\w.-]+/[\w.-]+)$"
+_URI = r"^((hf|pvc|s3|oci|ollama)://\S+|(https://)?(huggingface|hf)\.co/\S+|[\w.-]+/[\w.-]+(:[\w-]+)?)$"
 Uri = Annotated[str, Field(pattern=_URI, max_length=1024)]
 Revision = Annotated[str, Field(pattern=r"^\S+$", max_length=255)]
 
@@ -63,10 +64,15 @@ class Adapter(Strict):
 class ModelSpec(Strict):
     uri: Uri
     """Where the model is stored: `owner/name` or `hf://owner/name` on the Hugging Face Hub, `pvc://pvc-name/path` on a
-    PersistentVolumeClaim (PVC), `s3://bucket/prefix` or `oci://registry/repository:tag`."""
+    PersistentVolumeClaim (PVC), `s3://bucket/prefix`, `oci://registry/repository:tag` or `ollama://name:tag`."""
     revision: Revision | None = None
-    """A branch, tag or commit. Default: `main`. The operator looks it up once, and again only when `uri` or `revision`
-    changes. For a PVC or a bucket it can be any text: change it after you change the files."""
+    """A branch, tag or commit. Default: `main`. The operator looks it up once, and again only when `uri`, `revision` or
+    the choice of a GGUF changes. For a PVC or a bucket it can be any text: change it after you change the files."""
+    quantization: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=32)
+    """Which GGUF of the source to serve, such as `Q8_0`, in any letter case. `owner/name:Q8_0` in `uri` says the same.
+    Default: `Q4_K_M`, then `Q8_0`, then the only one."""
+    file: str | None = Field(None, pattern=r"^.+\.gguf$", max_length=255)
+    """One GGUF of the source, by its path. Default: chosen by `quantization`."""
     name: str | None = Field(None, min_length=1, max_length=253)
     """The name that clients send as `model`. The name of the service works too. Default: the id on the Hub, or the last
     part of the path."""
@@ -85,37 +91,41 @@ class ModelSpec(Strict):
     adapters: list[Adapter] = Field(
         [], max_length=32, json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
     )
-    """LoRA adapters, each served under its own name."""
+    """LoRA adapters, each served under its own name. vLLM only."""
 
 
 class RuntimeSpec(Strict):
     image: str | None = Field(None, pattern=r"^[A-Za-z0-9\[][\w./:@\[\]-]*$", max_length=512)
-    """The vLLM image. Default: the administrator's choice. Without one, it is Red Hat's image on OpenShift and the vLLM
-    project's image elsewhere."""
+    """The engine's image. Default: the administrator's choice. Without one, it is the engine's own image, or Red Hat's
+    for vLLM on OpenShift."""
     profile: ProfileName | None = None
     """How to start vLLM in the image. Default: chosen from the name of the image."""
-    version: str | None = Field(None, pattern=r"^v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+.].*)?$", max_length=64)
-    """The vLLM version inside the image, such as `0.18.0`. Default: read from the tag, and otherwise the newest version
-    that the profile knows."""
+    version: str | None = Field(None, pattern=r"^(v?[0-9]+\.[0-9]+(\.[0-9]+)?([-+.].*)?|b[0-9]+)$", max_length=64)
+    """The engine's version inside the image, such as `0.18.0` for vLLM or `b9222` for llama.cpp. Default: read from the
+    tag, and otherwise the newest version that the operator knows."""
     image_pull_secrets: list[Reference] = []
     """Pull secrets for the pods, in addition to the administrator's and the ServiceAccount's."""
     preload: str | None = None
     """The value of `LD_PRELOAD`. Default: the profile's value."""
     command: list[str] | None = Field(None, min_length=1)
-    """The entry point. If it ends with `serve`, the model is the next argument. Otherwise the model is passed as
-    `--model`."""
+    """The entry point. For vLLM, if it ends with `serve`, the model is the next argument. Otherwise the model is passed
+    as `--model`."""
 
 
 class EngineSpec(Strict):
+    type: EngineType | None = None
+    """The program that serves the model. Default: `llamacpp` if a GGUF is asked for or is all that the source has, and
+    otherwise `vllm`."""
     dtype: Dtype | None = None
     """The number format of the weights and the KV cache in memory. Default: bfloat16, or float32 where bfloat16 would
-    fail."""
+    fail. vLLM only."""
     max_model_len: Count | None = None
     """The longest request in tokens, prompt and answer together. Default: calculated by the operator."""
     max_num_seqs: Count | None = None
-    """The maximum number of requests in one batch. Default: 64."""
+    """The maximum number of requests in one batch. llama.cpp calls these slots. Default: 64 for vLLM, and 4 for
+    llama.cpp."""
     max_num_batched_tokens: Count | None = None
-    """The maximum number of tokens in one step. Default: vLLM's default."""
+    """The maximum number of tokens in one step. Default: the engine's default."""
     kv_cache_gib: Count | None = Field(None, alias="kvCacheGiB")
     """The size of each worker's KV cache, in GiB. Default: calculated by the operator."""
     threads: Count | None = None
@@ -123,19 +133,19 @@ class EngineSpec(Strict):
     thread_binding: str | None = Field(None, pattern=r"^(auto|nobind|[0-9]+([-,|][0-9]+)*)$")
     """`nobind` does not pin threads to cores, and `auto` pins them. You can also give a list of cores in vLLM's format.
     Pin threads only on nodes with the static CPU manager policy. Default: `nobind`, or `auto` with tensor
-    parallelism."""
+    parallelism. vLLM only."""
     tensor_parallel_size: Count | None = None
     """The number of workers that share the model, one per NUMA node. It must divide the number of attention heads.
-    Default: 1."""
+    Default: 1. vLLM only."""
     compile: bool | None = None
     """Compiles the model. It then serves faster but starts more slowly, and the image needs g++. Default: true if the
-    model is known to gain from it and the cache keeps the compiled kernels."""
+    model is known to gain from it and the cache keeps the compiled kernels. vLLM only."""
     tool_call_parser: str | None = Field(None, pattern=r"^[\w-]+$")
-    """Turns on automatic tool calling with this vLLM parser, such as `hermes` or `mistral`."""
+    """Turns on automatic tool calling with this vLLM parser, such as `hermes` or `mistral`. llama.cpp needs none."""
     trust_remote_code: bool = False
     """Allows vLLM to run Python code from the model's repository."""
     extra_args: list[str] = []
-    """Additional arguments for vLLM. An argument that the operator sets itself is refused."""
+    """Additional arguments for the engine. An argument that the operator sets itself is refused."""
 
 
 class Resources(Strict):
@@ -280,7 +290,7 @@ class EnvVar(Strict):
 
 class PodSpec(Strict):
     env: list[EnvVar] = []
-    """Environment variables for vLLM and the download container. A variable that the operator sets itself is
+    """Environment variables for the engine and the download container. A variable that the operator sets itself is
     refused."""
     labels: dict[str, str] = {}
     """Labels for the pods."""
@@ -306,18 +316,18 @@ class PodSpec(Strict):
     volumes: list[Passthrough] = []
     """Additional volumes."""
     volume_mounts: list[Passthrough] = []
-    """Additional volume mounts, for vLLM and the download container."""
+    """Additional volume mounts, for the engine and the download container."""
 
 
 class Spec(Strict):
     model: ModelSpec
     """The model to serve."""
     runtime: RuntimeSpec = RuntimeSpec()
-    """The vLLM image."""
+    """The engine's image."""
     engine: EngineSpec = EngineSpec()
-    """vLLM's settings. The operator calculates those that you leave out."""
+    """The engine's settings. The operator calculates those that you leave out."""
     resources: Resources = Resources()
-    """The CPU and memory of the vLLM container."""
+    """The CPU and memory of the engine's container."""
     shared_memory: Quantity | None = None
     """The size of `/dev/shm`. Default: 1Gi for each worker."""
     cache: CacheSpec = CacheSpec()
@@ -328,7 +338,7 @@ class Spec(Strict):
     """Scales the number of pods with the number of requests. Default: off."""
     balancing: Literal["Service", "PrefixAware"] = "Service"
     """`Service` leaves load balancing to the Kubernetes Service. `PrefixAware` adds the prefix router, which sends a
-    request to the replica that has the start of its prompt cached."""
+    request to the replica that has the start of its prompt cached. It needs vLLM."""
     rollout: RolloutSpec = RolloutSpec()
     """How pods are replaced."""
     suspend: bool = False

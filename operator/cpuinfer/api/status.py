@@ -6,25 +6,34 @@ from pydantic import Field
 
 from cpuinfer.api.base import Model
 from cpuinfer.api.reasons import Reason
+from cpuinfer.api.sources import GgufChoice
 
 
 class Plan(Model):
     revision: str
     """The pinned commit or digest of the weights."""
     engine: str | None = None
-    """The program that serves the model: `vllm`."""
+    """The program that serves the model: `vllm` or `llamacpp`."""
     task: str | None = None
     """What the model serves: `generate`, `embed` or `rerank`."""
     model_name: str | None = None
     """The model's own name. The service's name works in a request too."""
     image: str
-    """The vLLM image."""
-    dtype: str
-    """The type of weights and KV cache in memory."""
+    """The engine's image."""
+    dtype: str | None = None
+    """The type of weights and KV cache in vLLM's memory."""
+    file: str | None = None
+    """The GGUF that llama.cpp loads."""
+    quantization: str | None = None
+    """The quantization of that GGUF."""
     max_model_len: int
     """The longest request, in tokens."""
+    max_num_seqs: int | None = None
+    """The number of requests that llama.cpp computes at once. Further ones wait."""
     kv_cache_gib: int = Field(alias="kvCacheGiB")
-    """The size of each worker's KV cache."""
+    """The size of each worker's KV cache, rounded up."""
+    kv_cache_bytes: int | None = None
+    """The exact size of llama.cpp's KV cache, with any recurrent state."""
     kv_cache_tokens: int
     """How many tokens the KV cache holds."""
     threads: int
@@ -46,6 +55,8 @@ class Pin(Model):
     """The model or adapter."""
     revision: str | None = None
     """The revision that was asked for."""
+    gguf: GgufChoice | None = None
+    """The GGUF that was asked for."""
     resolved: str
     """The commit or digest that it stood for."""
 
@@ -60,7 +71,7 @@ class HistoryEntry(Model):
     pin: str
     """The commit or digest of its weights."""
     image: str
-    """The vLLM image."""
+    """The engine's image."""
 
 
 class Condition(Model):

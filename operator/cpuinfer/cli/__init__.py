@@ -60,7 +60,7 @@ def _before_command(
     kubeconfig: options.Kubeconfig = None,
     version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_print_version)] = False,
 ) -> None:
-    """Serve language models on CPUs with vLLM, on Kubernetes and OpenShift."""
+    """Serve language models on CPUs with vLLM or llama.cpp, on Kubernetes and OpenShift."""
     given = {"namespace": namespace, "context": context, "kubeconfig": kubeconfig}
     if ctx.invoked_subcommand == "operator" and any(given.values()):
         raise CommandError("The operator reads KUBECONFIG, and takes its options after the word operator.")

@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from cpuinfer.api import manifests
+from cpuinfer.api import manifests, quantity
 from cpuinfer.api.base import Json
 from cpuinfer.api.status import Plan
 from cpuinfer.cli.options import Format
@@ -123,11 +123,12 @@ def span(seconds: float) -> str:
 def plan_table(plan: Plan) -> Table:
     """Lays out the main figures of a plan."""
     requests = count(plan.kv_cache_tokens // plan.max_model_len, "full-length request")
-    cache = f"{plan.kv_cache_gib}Gi: {plan.kv_cache_tokens:,} tokens, or {requests} at once"
+    size = quantity.gib(plan.kv_cache_bytes) if plan.kv_cache_bytes else plan.kv_cache_gib
+    cache = f"{size}Gi: {plan.kv_cache_tokens:,} tokens, or {requests} at once"
     return table(
         [
             ("Image", plan.image),
-            ("Weights", f"{plan.revision}, as {plan.dtype}"),
+            ("Weights", f"{plan.revision}, as {plan.dtype or plan.quantization or plan.file}"),
             ("Context", f"{plan.max_model_len:,} tokens"),
             ("KV cache", cache if plan.kv_cache_tokens else "none"),
             ("CPU", f"{plan.cpu} requested, {count(plan.threads, 'thread')}"),

@@ -36,7 +36,7 @@ class Draft:
         kind = kinds.INFERENCE_SERVICE
         metadata = compact({"name": name, "namespace": namespace})
         spec: Spec = InferenceService.parse({"metadata": metadata, "spec": self.spec}).spec
-        sources(spec.model)
+        sources(spec)
         fields = spec.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
         return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, "spec": fields}
 

@@ -11,12 +11,12 @@ from cpuinfer.api.base import Json
 from cpuinfer.api.listing import Listing
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.resource import InferenceService
-from cpuinfer.api.sources import Source
+from cpuinfer.api.sources import GgufChoice, Source
 from cpuinfer.cli import documents
 from cpuinfer.cli.errors import CommandError
 from cpuinfer.core.cluster import ARCH_LABEL, Cluster, Node
 from cpuinfer.core.edits.rendering import RenderedPod, render
-from cpuinfer.core.engines.registry import ENGINES
+from cpuinfer.core.engines.registry import ENGINES, check_balancing
 from cpuinfer.core.planning.placement import FEATURE_PREFIX
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.weights import Inputs, Weights, about_adapter, pins_in_status, sources
@@ -81,7 +81,9 @@ def plan_services(
             inputs = Inputs(_weights(service, folders), _chat_template(service, objects))
             cluster = described.cluster(service)
             rendered = render(service, inputs, cluster, Settings())
-            plan = ENGINES[rendered.engine].plan(service, inputs.weights, cluster, Settings())
+            engine = ENGINES[rendered.engine]
+            check_balancing(service.spec, engine)
+            plan = engine.plan(service, inputs.weights, cluster, Settings())
             planned.append(Planned(service, cluster, plan.memory_parts, rendered))
         except Problem as problem:
             raise CommandError(f"{label}: {problem}" if len(manifests) > 1 else str(problem)) from None
@@ -107,31 +109,31 @@ def _weights(service: InferenceService, folders: dict[str, Path]) -> list[Weight
         raise CommandError(f"--model-dir names {min(unknown)}, which is not in model.adapters.")
     pins = pins_in_status(service)
     weights = []
-    for index, (name, source) in enumerate(zip(names, sources(model), strict=True)):
+    for index, (name, source) in enumerate(zip(names, sources(service.spec), strict=True)):
         try:
             listing = _listing(source, name, folders.get(name), pins.get(source))
         except Problem as problem:
             raise (about_adapter(problem, index - 1) if index else problem) from None
-        weights.append(Weights(uri=source.uri, revision=source.revision, listing=listing))
+        weights.append(Weights.of(source, listing))
     return weights
 
 
 def _listing(source: Source, adapter_name: str, folder: Path | None, pin: str | None) -> Listing:
     if folder:
-        return _local_listing(folder, adapter=bool(adapter_name))
+        return _local_listing(folder, source.gguf, adapter=bool(adapter_name))
     if source.scheme != "hf":
         option = f"--model-dir {adapter_name}=DIR" if adapter_name else "--model-dir DIR"
         raise CommandError(f"Only a pod reads {source.uri}. Give a local copy of it with {option}.")
     return inspect(source, token=os.environ.get("HF_TOKEN"), pin=pin, adapter=bool(adapter_name))
 
 
-def _local_listing(folder: Path, adapter: bool) -> Listing:
+def _local_listing(folder: Path, gguf: GgufChoice | None, adapter: bool) -> Listing:
     if not folder.is_dir():
         raise CommandError(f"--model-dir: {folder} is not a folder.")
     # The whole disk stands for the PVC, since a snapshot in a Hugging Face cache links to files above it.
     store = Folder(Source("pvc", "", str(folder.resolve()), ""), Path(folder.resolve().anchor))
     try:
-        return read_listing(store, None, adapter=adapter)
+        return read_listing(store, None, gguf, adapter=adapter)
     except Problem as problem:
         raise Problem(problem.reason, f"{folder}: {problem.message}") from None
 

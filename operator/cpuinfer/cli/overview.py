@@ -18,8 +18,9 @@ from cpuinfer.core import rollout
 from cpuinfer.core.engines.registry import engine_of
 from cpuinfer.core.messages import quote
 from cpuinfer.core.objects.cache import own_claim_name
-from cpuinfer.core.pod_contract import PORT
+from cpuinfer.core.pod_contract import PORT, SIDECAR
 from cpuinfer.core.status.diagnosis import containers
+from cpuinfer.injected.guard import IN_FLIGHT_METRIC
 
 _EVENTS_SHOWN = _LINES_SHOWN = 5
 _LINES_READ = 2000
@@ -110,8 +111,9 @@ async def _view(kube: UserKube, pod: Json, unknown: list[str]) -> PodView:
             names = engine_of(pod).metrics
             load = {
                 "running": int(totals[names.running]),
-                "queued": int(totals[names.waiting]),
-                "cache_use": max(totals[name] for name in names.cache_use),
+                # Requests may wait in the guard too.
+                "queued": int(max(totals[names.waiting], totals[IN_FLIGHT_METRIC] - totals[names.running])),
+                "cache_use": max((totals[name] for name in names.cache_use), default=None),
             }
             return view.model_copy(update=load)
     return view
@@ -152,6 +154,7 @@ async def _log(kube: UserKube, pods: list[Json]) -> list[str]:
     """Returns the notable lines of a container that has failed and not recovered, or else of a running one."""
     failed = [container for container in containers(pods) if container.failure and not rollout.is_ready(container.pod)]
     running = [container for container in containers(pods) if container.state("running") is not None]
+    running.sort(key=lambda container: container.name == SIDECAR)
     if not (container := next(iter(failed or running), None)):
         return []
     previous = bool(failed) and container.state("terminated") is None

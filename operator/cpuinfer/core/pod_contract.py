@@ -1,14 +1,20 @@
-"""What every model pod offers, whatever its engine. The guard in `injected/guard.py` provides it.
+"""What every model pod offers, whatever its engine.
 
 - The OpenAI API on one port, behind keys that may change while the pod runs.
 - `/health/startup` and `/health`, which pass only after a real request has been answered.
-- A drain before the pod stops. The preStop hook starts it by running the guard with the image's `python3`.
+- A drain before the pod stops.
+- 404 for a request that names another model.
 - `/metrics`, with no key. Beside the engine's own metrics it has the guard's `IN_FLIGHT_METRIC` and `IDLE_METRIC`.
+
+The guard provides it: inside the engine as `injected/guard.py`, or beside it as `front/sidecar.py`.
 """
 
 from cpuinfer.api.base import Json
 
 PORT = 8000
+ENGINE_PORT = 8090
+"""Where an engine listens on loopback if the guard is a sidecar."""
+SIDECAR = "guard"
 FILES = "/opt/cpuinfer"
 GUARD_MODULE = "cpuinfer_guard"
 CHAT_TEMPLATE_FILE = "chat-template.jinja"
@@ -33,6 +39,11 @@ def guarded_task(template: Json) -> str | None:
     """Returns the task that the guard of this pod template tries."""
     variables = (variable for container in template["spec"]["containers"] for variable in container.get("env", []))
     return next((variable["value"] for variable in variables if variable["name"] == _TASK_VARIABLE), None)
+
+
+def has_guard(container: Json) -> bool:
+    """True for the container that the guard runs in."""
+    return any(variable["name"] == _TASK_VARIABLE for variable in container.get("env", []))
 
 
 def checks_keys(pod_or_template: Json) -> bool:

@@ -14,6 +14,7 @@ class Settings:
     """The names of Secrets in each service's namespace."""
     runtime_image: str = "docker.io/vllm/vllm-openai-cpu:v0.32.0"
     openshift_runtime_image: str = "registry.redhat.io/rhaii/vllm-cpu-rhel9:3.4.0"
+    llamacpp_image: str = "ghcr.io/ggml-org/llama.cpp:server-b12627"
     expose: ExposeType = "Auto"
     updates: Updates = "Manual"
     concurrent_updates: int = 3

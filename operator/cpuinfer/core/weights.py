@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 from cpuinfer.api.base import Model
 from cpuinfer.api.listing import Listing
 from cpuinfer.api.quantity import GIB
-from cpuinfer.api.reasons import Problem
+from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.resource import InferenceService
-from cpuinfer.api.sources import CLAIMS_ROOT, FetchItem, Source
-from cpuinfer.api.spec import ModelSpec
+from cpuinfer.api.sources import CLAIMS_ROOT, FetchItem, GgufChoice, Source
+from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Pin
 
 CACHE_ROOT = "/cache"
+NO_GGUF_ADAPTERS = (
+    "model.adapters needs vLLM, since llama.cpp cannot choose an adapter by a request's model. "
+    "Merge the adapter into the GGUF, or serve the safetensors original with PEFT adapters."
+)
 
 
 class Weights(Model):
@@ -20,15 +24,21 @@ class Weights(Model):
 
     uri: str
     revision: str
+    gguf: GgufChoice | None = None
+    """The GGUF that was asked for. The listing has the one that was found."""
     listing: Listing
+
+    @classmethod
+    def of(cls, source: Source, listing: Listing) -> "Weights":
+        return cls(uri=source.uri, revision=source.revision, gguf=source.gguf, listing=listing)
 
     @property
     def source(self) -> Source:
-        return Source.parse(self.uri, self.revision)
+        return Source.parse(self.uri, self.revision, self.gguf)
 
     @property
     def pin(self) -> Pin:
-        return Pin(uri=self.uri, revision=self.revision, resolved=self.listing.revision)
+        return Pin(uri=self.uri, revision=self.revision, gguf=self.gguf, resolved=self.listing.revision)
 
     @property
     def cached_bytes(self) -> int:
@@ -37,16 +47,20 @@ class Weights(Model):
 
     def path(self, service: str) -> str:
         """Returns its folder inside a pod of that service."""
-        source = self.source
+        source = self.item(adapter=False).source
         if source.scheme == "pvc":
             return f"{CLAIMS_ROOT}/{source.location}"
         return f"{cache_root(service)}/models/{source.folder(self.listing.revision)}"
 
     def item(self, adapter: bool) -> FetchItem:
         """Returns what a download is told of it."""
+        listing = self.listing
         # A Hub commit can always be listed again. Other listings are slow to make, or change.
-        files = None if self.source.scheme == "hf" else self.listing.files
-        return FetchItem(uri=self.uri, revision=self.revision, pin=self.listing.revision, adapter=adapter, files=files)
+        files = None if self.source.scheme == "hf" and not listing.gguf else listing.files
+        gguf = GgufChoice(file=listing.gguf.model) if listing.gguf else None
+        return FetchItem(
+            uri=self.uri, revision=self.revision, gguf=gguf, pin=listing.revision, adapter=adapter, files=files
+        )
 
 
 @dataclass(frozen=True)
@@ -60,14 +74,19 @@ class Inputs:
     """The access modes of the claims that exist already, by name."""
 
 
-def sources(model: ModelSpec) -> list[Source]:
+def sources(spec: Spec) -> list[Source]:
     """Returns the source of the model, then those of its adapters."""
-    found = [Source.parse(model.uri, model.revision)]
+    model = spec.model
+    wants_gguf = model.quantization or model.file or spec.engine.type == "llamacpp"
+    gguf = GgufChoice(quantization=model.quantization, file=model.file) if wants_gguf else None
+    found = [Source.parse(model.uri, model.revision, gguf)]
     for index, adapter in enumerate(model.adapters):
         try:
             found.append(Source.parse(adapter.uri, adapter.revision))
         except Problem as problem:
             raise about_adapter(problem, index) from None
+    if model.adapters and any(source.gguf for source in found):
+        raise Problem(Reason.InvalidSpec, NO_GGUF_ADAPTERS)
     return found
 
 
@@ -78,7 +97,7 @@ def fetch_items(weights: list[Weights]) -> list[FetchItem]:
 
 def pins_in_status(service: InferenceService) -> dict[Source, str]:
     """Returns the commit or digest of each source, which the status keeps in case the records are lost."""
-    return {Source.parse(pin.uri, pin.revision): pin.resolved for pin in service.status.pins}
+    return {Source.parse(pin.uri, pin.revision, pin.gguf): pin.resolved for pin in service.status.pins}
 
 
 def about_adapter(problem: Problem, index: int) -> Problem:

@@ -59,7 +59,7 @@ def _wanted(root: Path, item: FetchItem, access: Access) -> _Wanted:
 
 def _list(item: FetchItem, access: Access) -> list[ModelFile]:
     with open_store(item.source, access) as store:
-        return list_files(store, item.required_pin, adapter=item.adapter)
+        return list_files(store, item.required_pin, item.gguf, adapter=item.adapter)
 
 
 def _ensure(model: _Wanted, access: Access) -> None:

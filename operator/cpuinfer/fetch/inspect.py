@@ -1,39 +1,17 @@
-"""Learn what the planner needs from a source's listing and a few of its small files."""
+"""Learns what the planner needs of a source without downloading its weights."""
 
-import json
 import threading
-import traceback
-from collections.abc import Callable
-from contextlib import closing
-from typing import TypeVar
 
 from cpuinfer.adapters.cutoff import Cutoff
-from cpuinfer.adapters.scan import PARSING, scan
-from cpuinfer.adapters.store import Chunks, Snapshot, Store
-from cpuinfer.api.base import Json
+from cpuinfer.adapters.store import Snapshot, Store
 from cpuinfer.api.listing import Inspection, Listing, ModelFile
 from cpuinfer.api.reasons import Problem, Reason
-from cpuinfer.api.sources import FetchOrder, Source
-from cpuinfer.core.edits.listing_limits import admit, check_files
-from cpuinfer.core.engines.registry import DEFAULT_ENGINE
-from cpuinfer.core.engines.vllm.config_facts import adapter_facts, model_facts
-from cpuinfer.core.engines.vllm.model_files import (
-    SENTENCE_CONFIG,
-    ChosenFiles,
-    choose_adapter,
-    choose_model,
-    config_file,
-    index_file,
-)
+from cpuinfer.api.sources import FetchOrder, GgufChoice, Source
+from cpuinfer.core.edits.listing_limits import admit
+from cpuinfer.fetch import checkpoint, gguf
 from cpuinfer.fetch.stores import Access, open_store
 
-MAX_CONFIG_BYTES = 1 << 20
-MAX_INDEX_BYTES = 16 << 20
 HUB_SECONDS = 45
-_MAX_SHARD_NAME_BYTES = 1 << 18
-_NOTHING = (b'""', b"null", b"false", b"[", b"]", b"{", b"}")
-
-Found = TypeVar("Found")
 
 
 def inspect(
@@ -54,7 +32,7 @@ def inspect(
     timer.start()
     try:
         with open_store(source, Access(token=token, cutoff=cutoff)) as store:
-            return read_listing(store, pin, adapter=adapter)
+            return read_listing(store, pin, source.gguf, adapter=adapter)
     except Problem:
         if not cutoff.is_cut:
             raise
@@ -72,50 +50,29 @@ def inspect_order(order: FetchOrder, access: Access) -> Inspection:
     listings = []
     for item in order.items:
         with open_store(item.source, access) as store:
-            listings.append(read_listing(store, item.pin, adapter=item.adapter))
+            listings.append(read_listing(store, item.pin, item.source.gguf, adapter=item.adapter))
     return Inspection(listings=listings)
 
 
-def list_files(store: Store, pin: str, *, adapter: bool) -> list[ModelFile]:
+def list_files(store: Store, pin: str, wanted: GgufChoice | None, *, adapter: bool) -> list[ModelFile]:
     """Returns the files that a download needs.
 
     The limits of a listing do not apply: the download's pod may have been recorded before they did.
     """
     snapshot = store.snapshot(pin)
-    config_file(snapshot.files, adapter=adapter)
-    return _settle(store, Snapshot(snapshot.pin, _choose(store, snapshot, adapter).files), pin).files
+    files = gguf.list_files(snapshot, wanted) if wanted else checkpoint.list_files(store, snapshot, adapter=adapter)
+    return _settle(store, Snapshot(snapshot.pin, files), pin).files
 
 
-def read_listing(store: Store, wanted_pin: str | None, *, adapter: bool) -> Listing:
+def read_listing(store: Store, wanted_pin: str | None, wanted: GgufChoice | None, *, adapter: bool) -> Listing:
     """Chooses a model's files and reads what planning needs. Raises a Problem for a model that cannot be used."""
     snapshot = store.snapshot(wanted_pin)
-    pin = snapshot.pin
-    reduce = adapter_facts if adapter else model_facts
-    config = _read_config(store, pin, config_file(snapshot.files, adapter=adapter), reduce)
-    choice = _choose(store, snapshot, adapter)
-    del snapshot
-    check_files(choice.files)
-    settled = _settle(store, Snapshot(pin, choice.files), wanted_pin)
-
-    by_path = {file.path: file for file in choice.supporting}
-    sentence_file = by_path.get(SENTENCE_CONFIG)
-    has_template_file = any(path.startswith("chat_template.") for path in by_path)
-    tokenizer_file = None if has_template_file else by_path.get("tokenizer_config.json")
-    listing = Listing(
-        revision=settled.pin,
-        files=settled.files,
-        weight_bytes=sum(file.size for file in choice.weights),
-        config=config,
-        max_seq_length=_read_config(store, pin, sentence_file, _max_seq_length) if sentence_file else None,
-        lacks_chat_template=bool(_search_optional(store, pin, tokenizer_file, _lacks_chat_template)),
-    )
-    return admit(listing, DEFAULT_ENGINE, adapter=adapter)
-
-
-def _choose(store: Store, snapshot: Snapshot, adapter: bool) -> ChosenFiles:
-    if adapter:
-        return choose_adapter(snapshot.files)
-    return choose_model(snapshot.files, _search_optional(store, snapshot.pin, index_file(snapshot.files), _shards))
+    if wanted or (not adapter and gguf.is_all_there_is(snapshot.files)):
+        listing = gguf.read_listing(store, snapshot, wanted or GgufChoice())
+    else:
+        listing = checkpoint.read_listing(store, snapshot, adapter=adapter)
+    settled = _settle(store, Snapshot(snapshot.pin, listing.files), wanted_pin)
+    return admit(listing.model_copy(update={"revision": settled.pin, "files": settled.files}), adapter=adapter)
 
 
 def _settle(store: Store, chosen: Snapshot, wanted_pin: str | None) -> Snapshot:
@@ -127,84 +84,3 @@ def _settle(store: Store, chosen: Snapshot, wanted_pin: str | None) -> Snapshot:
             "(or the adapter's revision) to any new label to pin what is there now.",
         )
     return settled
-
-
-def _max_seq_length(config: Json) -> int | None:
-    length = config.get("max_seq_length")
-    return length if type(length) is int and length > 0 else None
-
-
-def _shards(index: Chunks) -> set[str]:
-    names: set[bytes] = set()
-    size = 0
-    for path, value in scan(index):
-        if len(path) == 2 and path[0] == b"weight_map" and value not in names:
-            names.add(value)
-            size += len(value)
-            if size > _MAX_SHARD_NAME_BYTES:
-                raise ValueError("names too many shards")
-    return {str(json.loads(name)) for name in names}
-
-
-def _lacks_chat_template(tokenizer_config: Chunks) -> bool:
-    values = scan(tokenizer_config, join_small_objects=True)
-    return not any(path[:1] == (b"chat_template",) and value not in _NOTHING for path, value in values)
-
-
-def _search_optional(store: Store, pin: str, file: ModelFile | None, search: Callable[[Chunks], Found]) -> Found | None:
-    """Searches a file that can be done without, and returns None if it is missing or broken.
-
-    The names of the shards tell as much as a broken index.
-    """
-    if file is None:
-        return None
-    try:
-        with closing(_read(store, pin, file, MAX_INDEX_BYTES)) as chunks:
-            return search(chunks)
-    except ValueError:
-        return None
-    except Problem as problem:
-        if problem.reason in (Reason.InvalidModel, Reason.DownloadFailed):
-            return None
-        raise
-
-
-def _read_config(store: Store, pin: str, file: ModelFile, reduce: Callable[[Json], Found]) -> Found:
-    content = bytearray()
-    for chunk in _read(store, pin, file, MAX_CONFIG_BYTES):
-        content += chunk
-    with PARSING:
-        try:
-            return reduce(_parse(file, content))
-        except Problem as problem:
-            # Its frames hold the whole config, which must be gone before another thread parses one.
-            traceback.clear_frames(problem.__traceback__)
-            raise
-
-
-def _parse(file: ModelFile, content: bytearray) -> Json:
-    try:
-        value = json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise _invalid(file, f"is not valid JSON ({error})") from None
-    if not isinstance(value, dict):
-        raise _invalid(file, "is not a JSON object")
-    return value
-
-
-def _read(store: Store, pin: str, file: ModelFile, limit: int) -> Chunks:
-    if file.size > limit:
-        raise _invalid(file, f"has {file.size} bytes, over the limit of {limit >> 20} MiB")
-    if not file.size:
-        return
-    size = 0
-    with closing(store.read(pin, file)) as chunks:
-        for chunk in chunks:
-            size += len(chunk)
-            if size > limit:
-                raise _invalid(file, f"is listed with {file.size} bytes, but goes past the limit of {limit >> 20} MiB")
-            yield chunk
-
-
-def _invalid(file: ModelFile, fact: str) -> Problem:
-    return Problem(Reason.InvalidModel, f"{file.path} {fact}. Repair it, or change model.uri or model.revision.")

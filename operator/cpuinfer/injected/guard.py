@@ -1,7 +1,7 @@
 """ASGI middleware that runs inside vLLM: it checks the API key, makes health truthful and drains before a stop.
 
 Run as a script, it is the preStop hook. This file is mounted into images that we do not build, so it uses the
-standard library of Python 3.9 alone.
+standard library of Python 3.9 alone. The sidecar of other engines is made of the same `Load` and `Watchdog`.
 """
 
 from __future__ import annotations
@@ -17,8 +17,8 @@ import secrets
 import signal
 import sys
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,6 +30,8 @@ App = Callable[[AsgiScope, Receive, Send], Awaitable[None]]
 
 FROZEN_LINE = "cpuinfer: the engine has made no progress"
 TRIAL_FAILED_LINE = "cpuinfer: a trial request failed"
+READY_LINE = "cpuinfer: the engine has answered a trial request"
+METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 IN_FLIGHT_METRIC = "cpuinfer_requests_in_flight"
 IDLE_METRIC = "cpuinfer_idle_seconds"
 # Earlier operators read the idle time here, and earlier guards give it nowhere else.
@@ -60,27 +62,123 @@ class Process(NamedTuple):
     cpu_ticks: int
 
 
-class Guard:
-    """The middleware. vLLM finds it by its `--middleware` flag."""
+class Load:
+    """The clients' requests: how many there are, and when the last one ended."""
 
-    sample_seconds = 5.0
-    idle_seconds = 30.0
-    """An engine that shows no progress for this long is given a trial request."""
     quiet_seconds = 6.0
     """Time for endpoints to be withdrawn, and for vLLM to close idle connections, which it does after five."""
 
-    def __init__(self, app: App) -> None:
-        self.app = app
+    def __init__(self) -> None:
+        self.requests = 0
+        self.request_at = time.monotonic()
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        self.requests += 1
+        try:
+            yield
+        finally:
+            self.requests -= 1
+            self.request_at = time.monotonic()
+
+    @property
+    def idle_seconds(self) -> int:
+        return 0 if self.requests else int(time.monotonic() - self.request_at)
+
+    def gauges(self) -> bytes:
+        """The contract's two metrics. An engine's own count the trials too, so they cannot tell idleness."""
+        in_flight = gauge(IN_FLIGHT_METRIC, "Clients' requests that have not ended, running or waiting.", self.requests)
+        return in_flight + gauge(
+            IDLE_METRIC, "Time since a client's request ended, and 0 during one.", self.idle_seconds
+        )
+
+    async def drain(self, give_up: Callable[[], bool]) -> None:
+        """Returns when there has been no request for a while."""
+        began = time.monotonic()
+        while not give_up():
+            if not self.requests and time.monotonic() - max(began, self.request_at) > self.quiet_seconds:
+                return
+            await asyncio.sleep(0.1)
+
+
+class Watchdog:
+    """Decides whether the engine works: a busy one moves its counters, and an idle one passes a trial.
+
+    A subclass says how to reach the engine.
+    """
+
+    sample_seconds = 5.0
+    idle_seconds = 30.0
+    """An engine that shows no progress for this long is given a trial."""
+    progress: tuple[bytes, ...]
+    """The names of the counters."""
+
+    def __init__(self) -> None:
         self.model = os.environ["CPUINFER_MODEL"]
         self.task = os.environ["CPUINFER_TASK"]
         self.step_seconds = float(os.environ["CPUINFER_STEP_SECONDS"])
-        self.keys_file = os.environ.get("CPUINFER_KEYS")
-        self.watchdog: asyncio.Task[None] | None = None
         self.proven = False
         self.frozen = False
-        self.progress_at = self.request_at = time.monotonic()
-        self.requests = 0
+        self.progress_at = time.monotonic()
+
+    async def post(self, path: str, body: bytes) -> tuple[int, bytes]:
+        raise NotImplementedError
+
+    async def metrics(self) -> bytes:
+        raise NotImplementedError
+
+    def processes(self) -> list[Process]:
+        raise NotImplementedError
+
+    async def watch(self) -> None:
+        trial: asyncio.Task[None] | None = None
+        counters: list[bytes] = []
+        ticks, computing_at = 0, time.monotonic()
+        while True:
+            silence = time.monotonic() - self.progress_at
+            if (trial is None or trial.done()) and (not self.proven or silence > self.idle_seconds):
+                trial = asyncio.ensure_future(self.try_engine())
+            # One step can take minutes, but only in an engine that is using the CPU.
+            is_computing = time.monotonic() - computing_at < self.idle_seconds
+            patience = self.idle_seconds + (self.step_seconds if is_computing else self.idle_seconds)
+            was_frozen, self.frozen = self.frozen, self.proven and silence > patience
+            if self.frozen and not was_frozen:
+                report(f"{FROZEN_LINE} for {silence:.0f} s.")
+
+            await asyncio.sleep(self.sample_seconds)
+            lines = (await self.metrics()).splitlines()
+            earlier_counters, counters = counters, [line for line in lines if line.startswith(self.progress)]
+            if counters != earlier_counters:
+                self.progress_at = time.monotonic()
+            earlier_ticks, ticks = ticks, sum(process.cpu_ticks for process in self.processes())
+            if ticks > earlier_ticks + 1:
+                computing_at = time.monotonic()
+
+    async def try_engine(self) -> None:
+        path, request = TRIALS[self.task]
+        status, answer = await self.post(path, json.dumps({"model": self.model, **request}).encode())
+        if status != 200:
+            report(f"{TRIAL_FAILED_LINE}: {status} {' '.join(answer[:300].decode(errors='replace').split())}")
+            return
+        if not self.proven:
+            report(READY_LINE)
+        self.proven, self.progress_at = True, time.monotonic()
+
+
+class Guard(Watchdog):
+    """The middleware. vLLM finds it by its `--middleware` flag."""
+
+    progress = PROGRESS
+
+    def __init__(self, app: App) -> None:
+        super().__init__()
+        self.app = app
+        self.keys_file = os.environ.get("CPUINFER_KEYS")
+        self.load = Load()
         self.drains = 0
+        self.watching: asyncio.Task[None] | None = None
+        self.probe_scope: AsgiScope = {}
+        """That of a probe. The guard's own requests copy it, since it holds the server's state."""
 
     async def __call__(self, scope: AsgiScope, receive: Receive, send: Send) -> None:
         path = scope.get("path")
@@ -93,7 +191,7 @@ class Guard:
             await self.drain(receive)
             await respond(send, 200, "Drained.")
         elif path in ("/metrics", "/metrics/"):
-            await self.metrics(scope, send)
+            await self.publish_metrics(scope, send)
         elif scope["type"] == "lifespan" or is_preflight(scope):
             await self.app(scope, receive, send)
         elif self.is_authorized(scope):
@@ -106,85 +204,51 @@ class Guard:
     def is_authorized(self, scope: AsgiScope) -> bool:
         return admits(self.keys_file, dict(scope["headers"]).get(b"authorization", b""))
 
-    async def metrics(self, scope: AsgiScope, send: Send) -> None:
-        """Adds our two gauges to the engine's metrics. Those count the trials too, so they cannot tell idleness."""
+    async def publish_metrics(self, scope: AsgiScope, send: Send) -> None:
         status, engines_own = await self.call(scope, "GET", "/metrics")
         if status != 200:
             await respond(send, status, "The engine gave no metrics.")
             return
-        idle = 0 if self.requests else int(time.monotonic() - self.request_at)
-        ours = gauge(IN_FLIGHT_METRIC, "Clients' requests that have not ended, running or waiting.", self.requests)
-        ours += gauge(IDLE_METRIC, "Time since a client's request ended, and 0 during one.", idle)
-        headers = [(b"content-type", b"text/plain; version=0.0.4; charset=utf-8"), (IDLE_HEADER.encode(), b"%d" % idle)]
+        idle = (IDLE_HEADER.encode(), b"%d" % self.load.idle_seconds)
+        headers = [(b"content-type", METRICS_TYPE.encode()), idle]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": ours + engines_own})
+        await send({"type": "http.response.body", "body": self.load.gauges() + engines_own})
 
     async def serve(self, scope: AsgiScope, receive: Receive, send: Send) -> None:
         async def send_closing(message: Message) -> None:
             # A client that keeps its connection would go on talking to this pod after it has left the Service.
             await send(with_header(message, b"connection", b"close") if self.drains else message)
 
-        self.requests += 1
-        try:
+        with self.load.counting():
             await self.app(scope, receive, send_closing)
-        finally:
-            self.requests -= 1
-            self.request_at = time.monotonic()
 
     async def drain(self, receive: Receive) -> None:
         """Holds the preStop hook until no request is left."""
-        began = time.monotonic()
         hung_up = asyncio.ensure_future(disconnection(receive))
         self.drains += 1
         try:
-            while not self.frozen and not hung_up.done():
-                if not self.requests and time.monotonic() - max(began, self.request_at) > self.quiet_seconds:
-                    break
-                await asyncio.wait([hung_up], timeout=0.1)
+            await self.load.drain(give_up=lambda: self.frozen or hung_up.done())
         finally:
             self.drains -= 1
             hung_up.cancel()
 
     async def health(self, scope: AsgiScope, receive: Receive, send: Send, may_pass: bool) -> None:
-        if self.watchdog is None or self.watchdog.done():
-            self.watchdog = asyncio.ensure_future(self.watch(dict(scope)))
+        if self.watching is None or self.watching.done():
+            self.probe_scope = dict(scope)
+            self.watching = asyncio.ensure_future(self.watch())
         if self.proven and may_pass:
             await self.app({**scope, "path": "/health", "raw_path": b"/health"}, receive, send)
         else:
             await respond(send, 503, "The engine is frozen." if self.frozen else "The engine has not answered yet.")
 
-    async def watch(self, scope: AsgiScope) -> None:
-        """Decides whether the engine is frozen: a busy one moves its counters, and an idle one answers a trial."""
-        trial: asyncio.Task[None] | None = None
-        counters: list[bytes] = []
-        ticks, computing_at = 0, time.monotonic()
-        while True:
-            silence = time.monotonic() - self.progress_at
-            if (trial is None or trial.done()) and (not self.proven or silence > self.idle_seconds):
-                trial = asyncio.ensure_future(self.try_engine(scope))
-            # One step can take minutes, but only in an engine that is using the CPU.
-            is_computing = time.monotonic() - computing_at < self.idle_seconds
-            patience = self.idle_seconds + (self.step_seconds if is_computing else self.idle_seconds)
-            was_frozen, self.frozen = self.frozen, self.proven and silence > patience
-            if self.frozen and not was_frozen:
-                print(f"{FROZEN_LINE} for {silence:.0f} s.", file=sys.stderr, flush=True)
+    async def post(self, path: str, body: bytes) -> tuple[int, bytes]:
+        return await self.call(self.probe_scope, "POST", path, body)
 
-            await asyncio.sleep(self.sample_seconds)
-            _, metrics = await self.call(scope, "GET", "/metrics")
-            earlier_counters, counters = counters, [line for line in metrics.splitlines() if line.startswith(PROGRESS)]
-            if counters != earlier_counters:
-                self.progress_at = time.monotonic()
-            earlier_ticks, ticks = ticks, sum(process.cpu_ticks for process in other_processes())
-            if ticks > earlier_ticks + 1:
-                computing_at = time.monotonic()
+    async def metrics(self) -> bytes:
+        return (await self.call(self.probe_scope, "GET", "/metrics"))[1]
 
-    async def try_engine(self, scope: AsgiScope) -> None:
-        path, request = TRIALS[self.task]
-        status, answer = await self.call(scope, "POST", path, json.dumps({"model": self.model, **request}).encode())
-        if status == 200:
-            self.proven, self.progress_at = True, time.monotonic()
-        else:
-            print(f"{TRIAL_FAILED_LINE}: {status} {answer[:300].decode(errors='replace')}", file=sys.stderr, flush=True)
+    def processes(self) -> list[Process]:
+        return other_processes()
 
     async def call(self, scope: AsgiScope, method: str, path: str, body: bytes = b"") -> tuple[int, bytes]:
         """A request to vLLM that never leaves the process."""
@@ -212,6 +276,10 @@ def admits(keys_file: str | None, authorization: bytes) -> bool:
     # Read each time: the kubelet swaps the file when the Secret changes.
     keys = split_keys(Path(keys_file).read_bytes())
     return scheme.lower() == b"bearer" and any(hmac.compare_digest(offered.strip(), key.encode()) for key in keys)
+
+
+def report(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
 def gauge(name: str, meaning: str, value: int) -> bytes:
@@ -293,11 +361,15 @@ def stop(port: int) -> None:
 
 def other_processes() -> list[Process]:
     """Returns the other processes of this container, which are those of the pod that share its cgroup."""
-    own_cgroup = Path("/proc/self/cgroup").read_text()
+    return processes_with("cgroup", lambda cgroup: cgroup == Path("/proc/self/cgroup").read_bytes())
+
+
+def processes_with(file: str, fits: Callable[[bytes], bool]) -> list[Process]:
+    """Returns the other processes of the pod whose file of that name in /proc fits."""
     found = []
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if int(folder.name) != os.getpid() and (folder / "cgroup").read_text() == own_cgroup:
+            if int(folder.name) != os.getpid() and fits((folder / file).read_bytes()):
                 stat = (folder / "stat").read_text().rpartition(")")[2].split()
                 found.append(Process(int(folder.name), parent=int(stat[1]), cpu_ticks=int(stat[11]) + int(stat[12])))
     return found

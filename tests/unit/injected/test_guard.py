@@ -39,8 +39,9 @@ def keys(tmp_path, monkeypatch):
     path.write_bytes(b"\xef\xbb\xbffirst\r\n\r\n  second \n")
     for name, value in {"MODEL": "model", "TASK": "generate", "STEP_SECONDS": "0.3", "KEYS": str(path)}.items():
         monkeypatch.setenv(f"CPUINFER_{name}", value)
-    for name, seconds in {"sample_seconds": 0.02, "idle_seconds": 0.3, "quiet_seconds": 0.02}.items():
+    for name, seconds in {"sample_seconds": 0.02, "idle_seconds": 0.3}.items():
         monkeypatch.setattr(guard.Guard, name, seconds)
+    monkeypatch.setattr(guard.Load, "quiet_seconds", 0.02)
     monkeypatch.setattr(guard, "SHARED_MEMORY", tmp_path)
     return path
 
@@ -143,7 +144,7 @@ async def test_a_drain_waits_for_requests_and_closes_their_connections(engine, h
 
 @guarded
 async def test_no_caller_but_the_hook_drains(engine, http):
-    engine.guard.quiet_seconds = 3600
+    engine.guard.load.quiet_seconds = 3600
     guard.drain_marker(b"token").touch()
     # The client's address is 127.0.0.1, as that of a sidecar is.
     for headers in ({}, {"X-Forwarded-For": "127.0.0.1"}, {guard.DRAIN_HEADER: "../keys"}, {guard.DRAIN_HEADER: ""}):
@@ -169,7 +170,7 @@ async def test_the_hook_drains_without_a_key_and_leaves_no_file(engine, http, ke
 
 @guarded
 async def test_the_root_is_a_health_check_and_no_request(engine, http):
-    engine.guard.request_at -= 1000
+    engine.guard.load.request_at -= 1000
     engine.status = 500
     assert (await http.get("/")).status_code == 503
     engine.status = 200
@@ -190,7 +191,7 @@ async def test_only_a_clients_request_ends_the_idleness(engine, http):
         assert gauges(answer)["cpuinfer_idle_seconds"] == int(answer.headers[guard.IDLE_HEADER])
         return gauges(answer)["cpuinfer_idle_seconds"]
 
-    engine.guard.request_at -= 1000
+    engine.guard.load.request_at -= 1000
     await until(http, "/health", 200)
     await http.get("/v1/models")
     assert await idle_seconds() >= 1000

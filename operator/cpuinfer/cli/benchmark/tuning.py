@@ -3,8 +3,8 @@
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.resource import NAME_LIMIT, InferenceService
-from cpuinfer.api.sources import Source
 from cpuinfer.api.status import Plan
+from cpuinfer.core.weights import sources
 
 COPY_LABEL = f"{kinds.GROUP}/copy-of"
 # Two runs of one setting differ by a few percent.
@@ -20,9 +20,10 @@ def copy_name(service: InferenceService, suffix: str) -> str:
 def copy(service: InferenceService, plan: Plan, name: str, engine: Json) -> Json:
     """Returns a service with one replica of the same weights and image, no traffic and no retained cache."""
     spec = service.spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-    source = Source.parse(service.spec.model.uri, service.spec.model.revision)
+    source = sources(service.spec)[0]
     if source.scheme in ("hf", "oci"):
         spec["model"] |= {"uri": source.uri, "revision": plan.revision}
+        spec["model"] |= source.gguf.to_json() if source.gguf else {}
     cache = {"mode": "EmptyDir"} if service.spec.cache.claim_name else spec.get("cache", {}) | {"retain": False}
     spec.pop("autoscaling", None)
     spec.pop("balancing", None)

@@ -50,12 +50,13 @@ def operator(
     helper_pull_secrets: Annotated[
         str, _setting("HELPER_PULL_SECRETS", "NAMES", "Pull secrets for it, with commas, in each service's namespace.")
     ] = "",
-    runtime_image: Annotated[
-        str, _setting("RUNTIME_IMAGE", "IMAGE", "The engine's default image.")
-    ] = Settings.runtime_image,
+    runtime_image: Annotated[str, _setting("RUNTIME_IMAGE", "IMAGE", "vLLM's default image.")] = Settings.runtime_image,
     openshift_runtime_image: Annotated[
-        str, _setting("OPENSHIFT_RUNTIME_IMAGE", "IMAGE", "The engine's default image on OpenShift.")
+        str, _setting("OPENSHIFT_RUNTIME_IMAGE", "IMAGE", "vLLM's default image on OpenShift.")
     ] = Settings.openshift_runtime_image,
+    llamacpp_image: Annotated[
+        str, _setting("LLAMACPP_IMAGE", "IMAGE", "llama.cpp's default image.")
+    ] = Settings.llamacpp_image,
     expose: Annotated[
         ExposeType, _setting("EXPOSE", choices(ExposeType), "The default of expose.type.")
     ] = Settings.expose,
@@ -116,6 +117,7 @@ def operator(
         helper_pull_secrets=_secret_names(helper_pull_secrets),
         runtime_image=runtime_image,
         openshift_runtime_image=openshift_runtime_image,
+        llamacpp_image=llamacpp_image,
         expose=expose,
         updates=updates,
         concurrent_updates=concurrent_updates,

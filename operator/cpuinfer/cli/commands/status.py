@@ -83,7 +83,8 @@ def _condition(condition: "Condition", stalled: bool) -> tuple[list["str | Text"
 
 
 def _pod(pod: "PodView") -> list[str]:
-    load = ["-"] * 3 if pod.cache_use is None else [str(pod.running), str(pod.queued), f"{pod.cache_use:.0%}"]
+    load = ["-" if count is None else str(count) for count in (pod.running, pod.queued)]
+    load.append("-" if pod.cache_use is None else f"{pod.cache_use:.0%}")
     return [pod.name, pod.state, str(pod.restarts), _age(pod.created), pod.node or "-", *load]
 
 

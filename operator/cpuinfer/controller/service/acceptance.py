@@ -12,6 +12,7 @@ from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core.children.wanted import Credentials, children, first_traffic
 from cpuinfer.core.edits.records import Record, recorded_spec
 from cpuinfer.core.edits.rendering import RenderedPod, baseline, differences, fingerprint, render
+from cpuinfer.core.engines.registry import check_balancing, engine_for
 from cpuinfer.core.objects import cache
 from cpuinfer.core.planning.placement import check_pod
 from cpuinfer.core.status.conditions import Verdict
@@ -42,6 +43,7 @@ async def accept(scope: Scope) -> Accepted:
 
     recorded = scope.records.with_fingerprint(fingerprint(service, chat_template))
     weights = recorded.weights if recorded else await find_weights(scope, access_modes)
+    check_balancing(service.spec, engine_for(weights[0].listing))
     inputs = Inputs(weights, chat_template, access_modes)
     if recorded and not _may_reuse(scope, recorded):
         recorded = None

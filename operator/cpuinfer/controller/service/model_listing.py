@@ -6,7 +6,6 @@ from cpuinfer.api.sources import FetchItem
 from cpuinfer.controller.service.jobs import finished_pod
 from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core.edits.listing_limits import check_together, read_inspection
-from cpuinfer.core.engines.registry import DEFAULT_ENGINE
 from cpuinfer.core.objects import jobs, pod
 from cpuinfer.core.objects.cache import is_single_node
 from cpuinfer.core.weights import Weights, about_adapter, pins_in_status, sources
@@ -14,13 +13,15 @@ from cpuinfer.core.weights import Weights, about_adapter, pins_in_status, source
 
 async def find_weights(scope: Scope, access_modes: dict[str, list[str]]) -> list[Weights]:
     """Returns the model, then its adapters. Raises Inspecting until all of them are listed."""
-    wanted = sources(scope.service.spec.model)
+    wanted = sources(scope.service.spec)
     listings = {
         weights.source: weights.listing for rendered in reversed(scope.records.all) for weights in rendered.weights
     }
     pins = pins_in_status(scope.service)
     missing = {
-        index: FetchItem(uri=source.uri, revision=source.revision, pin=pins.get(source), adapter=index > 0)
+        index: FetchItem(
+            uri=source.uri, revision=source.revision, gguf=source.gguf, pin=pins.get(source), adapter=index > 0
+        )
         for index, source in enumerate(wanted)
         if source not in listings
     }
@@ -36,7 +37,7 @@ async def find_weights(scope: Scope, access_modes: dict[str, list[str]]) -> list
     if elsewhere := [item for item in missing.values() if item.source.scheme != "hf"]:
         inspected = await _inspect(scope, elsewhere, access_modes)
         listings |= {item.source: listing for item, listing in zip(elsewhere, inspected, strict=True)}
-    weights = [Weights(uri=source.uri, revision=source.revision, listing=listings[source]) for source in wanted]
+    weights = [Weights.of(source, listings[source]) for source in wanted]
     if missing:
         check_together(weights)
     return weights
@@ -51,7 +52,7 @@ async def _inspect(scope: Scope, items: list[FetchItem], access_modes: dict[str,
     if finished is None:
         raise Problem(Reason.Inspecting, f"The Job {job['metadata']['name']} is listing {items[0].uri}.")
     log = await scope.context.kube.log(service.namespace, finished["metadata"]["name"], pod.FETCH_CONTAINER, lines=1000)
-    if listings := read_inspection(log, items, DEFAULT_ENGINE):
+    if listings := read_inspection(log, items):
         return listings
     raise Problem(
         Reason.DownloadFailed, f"The Job {job['metadata']['name']} left no listing in its log. Delete it to try again."

@@ -7,12 +7,15 @@ from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.controller.service.rescheduling import read_neighbourhood
 from cpuinfer.core.objects.pod import FETCH_CONTAINER
+from cpuinfer.core.pod_contract import has_guard
 from cpuinfer.core.rollout import claim_names
 from cpuinfer.core.status.diagnosis import Container, Observed, containers
 
 # The cause of a failed start stands up to 160 lines above the end, and each further worker repeats it.
 _EXIT_LINES = 600
 _PROGRESS_LINES = 5
+# Inside an engine, the guard's lines stand among one for each probe and any traceback of a trial.
+_GUARD_LINES = 300
 _PODS_EXAMINED = 3
 _LOGS_KEPT = 64
 
@@ -30,8 +33,8 @@ class PodLogs:
         for container in containers(pods):
             if container.failure:
                 exit_logs[container.key] = await self._exit_log(namespace, container, container.failure)
-            if container.name == FETCH_CONTAINER and container.state("running") is not None:
-                running_logs[container.key] = await self._log(namespace, container, _PROGRESS_LINES, previous=False)
+            if container.state("running") is not None and (lines := _running_lines(container)):
+                running_logs[container.key] = await self._log(namespace, container, lines, previous=False)
 
         pending = [pod for pod in pods if pod.get("status", {}).get("phase") == "Pending"]
         names = sorted({name for pod in pending for name in claim_names(pod)})
@@ -67,6 +70,13 @@ class PodLogs:
             # The kubelet sends this with status 200.
             return "" if text.startswith("unable to retrieve container logs") else text
         return ""
+
+
+def _running_lines(container: Container) -> int:
+    """Returns how much of a running container's log the diagnosis reads: the download's, and the guard's."""
+    if container.name == FETCH_CONTAINER:
+        return _PROGRESS_LINES
+    return _GUARD_LINES if has_guard(container.spec) else 0
 
 
 def _most_restarted_first(pod: Json) -> tuple[int, str]:

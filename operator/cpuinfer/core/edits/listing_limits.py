@@ -6,7 +6,7 @@ import re
 from cpuinfer.api.listing import Inspection, Listing, ModelFile, is_safe
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.sources import FetchItem, FetchOrder
-from cpuinfer.core.engines.protocol import Engine
+from cpuinfer.core.engines.registry import engine_for
 from cpuinfer.core.weights import Weights, fetch_items
 
 MAX_FILES = 1000
@@ -21,14 +21,14 @@ _PIN = r"[0-9a-f]{40}|sha256:[0-9a-f]{64}"
 _FEWER = "Remove the files that are not the model's, or save the weights in fewer shards."
 
 
-def admit(listing: Listing, engine: Engine, *, adapter: bool) -> Listing:
+def admit(listing: Listing, *, adapter: bool) -> Listing:
     """The listing as it is recorded, with only the facts that planning reads. Raises InvalidModel past a limit."""
     check_files(listing.files)
     if not re.fullmatch(_PIN, listing.revision):
         raise _invalid("the listing's revision is neither a commit nor a digest. Change model.uri.")
     if listing.weight_bytes < 0 or listing.weight_bytes > MAX_MODEL_BYTES:
         raise _invalid(f"the weights are not between 0 and {MAX_MODEL_BYTES >> 40} TiB. Change model.uri.")
-    return engine.reduce_listing(listing, adapter=adapter)
+    return engine_for(listing).reduce_listing(listing, adapter=adapter)
 
 
 def check_files(files: list[ModelFile]) -> None:
@@ -58,7 +58,7 @@ def check_together(weights: list[Weights]) -> None:
         )
 
 
-def read_inspection(log: str, items: list[FetchItem], engine: Engine) -> list[Listing] | None:
+def read_inspection(log: str, items: list[FetchItem]) -> list[Listing] | None:
     """A listing for each item, from a Job's log. Whoever may edit the namespace can make that log say anything."""
     start = f"\n{log}".rfind('\n{"listings":')
     if start < 0:
@@ -73,7 +73,7 @@ def read_inspection(log: str, items: list[FetchItem], engine: Engine) -> list[Li
         pairs = list(zip(items, Inspection.model_validate(json.loads(line)).listings, strict=True))
     except (ValueError, RecursionError):
         return None
-    return [admit(listing, engine, adapter=item.adapter) for item, listing in pairs]
+    return [admit(listing, adapter=item.adapter) for item, listing in pairs]
 
 
 def _check_listed_bytes(files: list[ModelFile]) -> None:

@@ -13,7 +13,7 @@ from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.spec import AuthSpec
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
-from cpuinfer.core.engines.registry import DEFAULT_ENGINE, ENGINES
+from cpuinfer.core.engines.registry import DEFAULT_ENGINE, ENGINES, choose_engine
 from cpuinfer.core.objects.cache import plan_cache, single_node_claims
 from cpuinfer.core.objects.meta import compact, digest
 from cpuinfer.core.objects.pod import FETCH_CONTAINER
@@ -99,7 +99,7 @@ def fingerprint(service: InferenceService, chat_template: str | None) -> str:
     """Returns a digest of the fields that concern the pod. Defaults are left out, so a new field changes nothing."""
     spec = service.spec
     irrelevant: Json = dict.fromkeys(("replicas", "autoscaling", "balancing", "rollout", "suspend", "expose"), True)
-    irrelevant["model"] = {"uri": True, "revision": True, "chat_template": True}
+    irrelevant["model"] = {"uri", "revision", "quantization", "file", "chat_template"}
     irrelevant["cache"] = {"retain", "mode"}
     if spec.cache_mode == "Shared":
         irrelevant["cache"] |= {"size", "storage_class_name"}
@@ -107,14 +107,16 @@ def fingerprint(service: InferenceService, chat_template: str | None) -> str:
     if spec.can_sleep:
         # A pod that was recorded without this may have a guard that does not tell how long it has been idle.
         fields["sleeps"] = True
-    source = sources(spec.model)[0]
+    source = sources(spec)[0]
+    if source.gguf:
+        fields["gguf"] = source.gguf.to_json()
     replan = service.metadata.annotations.get(kinds.REPLAN_ANNOTATION)
     return digest([fields, source.uri, source.revision, spec.cache_mode, chat_template, replan])
 
 
 def render(service: InferenceService, inputs: Inputs, cluster: Cluster, settings: Settings) -> RenderedPod:
     """Returns the pod that this operator would run today. Raises a Problem for a spec that cannot work."""
-    engine = DEFAULT_ENGINE
+    engine = choose_engine(service.spec, inputs.weights[0].listing)
     plan = engine.plan(service, inputs.weights, cluster, settings)
     cache = plan_cache(service, inputs)
     claims = single_node_claims(service, inputs, cache)
@@ -127,7 +129,7 @@ def render(service: InferenceService, inputs: Inputs, cluster: Cluster, settings
 
     notes = [*plan.summary.notes, cache.note]
     if plan.task == "generate" and inputs.weights[0].listing.lacks_chat_template and not inputs.chat_template:
-        notes.append("The model has no chat template, so chat requests are refused. Set model.chatTemplate for them.")
+        notes.append(engine.no_template_note)
     if claims:
         notes.append(_one_node_note(claims, cache.shared_claim))
     return RenderedPod(

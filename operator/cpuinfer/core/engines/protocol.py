@@ -20,20 +20,28 @@ Change = tuple[str, Any]
 
 @dataclass(frozen=True)
 class MetricNames:
-    """The names of an engine's own Prometheus metrics."""
+    """The names of the Prometheus metrics that differ between engines."""
 
     running: str
     """A gauge of the requests that are being computed."""
     waiting: str
     """A gauge of the requests in the engine's queue."""
     cache_use: tuple[str, ...]
-    """A gauge of the share of the KV cache that is in use, under each name that it has had."""
+    """A gauge of the share of the KV cache that is in use, under each name that it has had, if any."""
     first_token_seconds: str
     """A histogram."""
-    preemptions: str
-    """A counter of the requests that lost their place in the KV cache."""
+    preemptions: str | None
+    """A counter of the requests that lost their place in the KV cache, where that can happen."""
     responses: str
     """A counter with a `status` label, such as `5xx`."""
+
+
+@dataclass(frozen=True)
+class SidecarPlan:
+    """The settings of the guard's own container, for an engine that cannot run the guard inside it."""
+
+    args: list[str]
+    env: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,7 @@ class EnginePlan:
     """The names that a request may give as its model. The first is the model's own."""
     image: str
     command: list[str]
+    """Empty for the image's own entry point."""
     args: list[str]
     env: dict[str, str]
     resources: Json
@@ -57,6 +66,7 @@ class EnginePlan:
     placement: Placement
     needs_root: bool
     version_assumed: bool
+    sidecar: SidecarPlan | None = None
 
 
 class Engine(Protocol):
@@ -69,6 +79,10 @@ class Engine(Protocol):
     metrics: MetricNames
     root_note: str
     """Explains why an image with `EnginePlan.needs_root` may be refused."""
+    no_template_note: str
+    """Tells what becomes of chat requests to a model that has no chat template."""
+    takes_prefix_router: bool
+    """True if the router of `balancing: PrefixAware` can work with it."""
 
     def reduce_listing(self, listing: Listing, *, adapter: bool) -> Listing:
         """Returns the listing with only the facts that `plan` reads. Raises a Problem for a malformed one."""

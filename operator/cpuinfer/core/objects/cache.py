@@ -27,7 +27,7 @@ def own_claim_name(service: InferenceService) -> str:
 
 def users_claims(service: InferenceService) -> list[str]:
     """The claims that the spec names and the operator does not make."""
-    named = [source.claim for source in sources(service.spec.model) if source.scheme == "pvc"]
+    named = [source.claim for source in sources(service.spec) if source.scheme == "pvc"]
     return sorted({*named, *filter(None, [service.spec.cache.claim_name])})
 
 

@@ -42,7 +42,7 @@ def pruning(
     settings: Settings,
 ) -> Json:
     """Returns the Job that clears the cache of all but `keep` and what a download touches after `now`."""
-    items = [FetchItem(uri=weights.uri, revision=weights.revision, pin=weights.listing.revision) for weights in keep]
+    items = [weights.item(adapter=False).model_copy(update={"files": None}) for weights in keep]
     order = FetchOrder(root=cache_root(service.name), items=items, before=now)
     mounts = [{"name": VOLUME, "mountPath": CACHE_ROOT}]
     container = pod.fetch_container(service, settings, "prune", order, mounts, cpu="100m")

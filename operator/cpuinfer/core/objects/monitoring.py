@@ -69,7 +69,7 @@ def _alerts(metrics: MetricNames) -> list[_Alert]:
 
     failures = rate(metrics.responses, "5m", 'OURS,status="5xx"')
     first_tokens = rate(f"{metrics.first_token_seconds}_bucket", "10m")
-    return [
+    alerts = [
         _Alert(
             "CpuInferenceReplicaDown",
             "up{OURS} == 0",
@@ -95,10 +95,8 @@ def _alerts(metrics: MetricNames) -> list[_Alert]:
             "15m",
             "One request in twenty waits over 30 s for its first token. Add replicas or CPUs.",
         ),
-        _Alert(
-            "CpuInferenceCacheFull",
-            f"sum({rate(metrics.preemptions, '5m')}) > 0",
-            "15m",
-            "The KV cache is full, so requests are computed twice. Raise engine.kvCacheGiB.",
-        ),
     ]
+    if metrics.preemptions:
+        summary = "The KV cache is full, so requests are computed twice. Raise engine.kvCacheGiB."
+        alerts.append(_Alert("CpuInferenceCacheFull", f"sum({rate(metrics.preemptions, '5m')}) > 0", "15m", summary))
+    return alerts

@@ -136,7 +136,7 @@ def container(service: InferenceService, env: dict[str, str], mounts: list[Json]
 
 def source_claims(service: InferenceService) -> list[str]:
     """Returns the names of the claims that hold the model or its adapters."""
-    return sorted({source.claim for source in sources(service.spec.model) if source.scheme == "pvc"})
+    return sorted({source.claim for source in sources(service.spec) if source.scheme == "pvc"})
 
 
 def source_mounts(service: InferenceService) -> list[Json]:
@@ -200,7 +200,7 @@ def fetch_container(
 
 def _credentials(service: InferenceService, scheme: str) -> str | None:
     reference = service.spec.model.credentials_secret_ref
-    used = any(source.scheme == scheme for source in sources(service.spec.model))
+    used = any(source.scheme == scheme for source in sources(service.spec))
     return reference.name if reference and used else None
 
 

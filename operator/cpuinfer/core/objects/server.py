@@ -9,12 +9,20 @@ from cpuinfer.api.base import Json
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.sources import FetchOrder
 from cpuinfer.core.cluster import ARCH_LABEL, Cluster
-from cpuinfer.core.engines.protocol import EnginePlan
+from cpuinfer.core.engines.protocol import EnginePlan, SidecarPlan
 from cpuinfer.core.objects import pod
 from cpuinfer.core.objects.cache import VOLUME, Cache
-from cpuinfer.core.objects.meta import child, digest, literal
+from cpuinfer.core.objects.meta import child, compact, digest, literal
 from cpuinfer.core.objects.secrets import KEYS_MOUNT, keys_volume
-from cpuinfer.core.pod_contract import CHAT_TEMPLATE_FILE, DRAIN_SECONDS, FILES, GUARD_MODULE, PORT
+from cpuinfer.core.pod_contract import (
+    CHAT_TEMPLATE_FILE,
+    DRAIN_SECONDS,
+    ENGINE_PORT,
+    FILES,
+    GUARD_MODULE,
+    PORT,
+    SIDECAR,
+)
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.weights import CACHE_ROOT, Weights, cache_root, fetch_items
 
@@ -22,6 +30,7 @@ _GUARD = (resources.files("cpuinfer.injected") / "guard.py").read_text()
 _SITECUSTOMIZE = (resources.files("cpuinfer.injected") / "sitecustomize.py").read_text()
 # A whole CPU would be pinned in a Guaranteed pod, and a kubelet with full-pcpus-only refuses half of a physical core.
 _DOWNLOAD_CPUS = Decimal("0.999")
+_HTTP_PORT = {"name": "http", "containerPort": PORT, "protocol": "TCP"}
 
 
 def mounted_files(settings: Settings, chat_template: str | None = None) -> dict[str, str]:
@@ -65,8 +74,11 @@ def server_template(
     if spec.auth.enabled:
         volumes.append(keys_volume(service))
 
+    containers = [_engine_container(service, engine_name, plan)]
+    if plan.sidecar:
+        containers.append(_sidecar_container(service, plan, plan.sidecar, settings))
     fields = {
-        "containers": [_engine_container(service, engine_name, plan)],
+        "containers": containers,
         "initContainers": [_download_container(service, plan, weights, settings)],
         "volumes": volumes,
         "nodeSelector": {ARCH_LABEL: plan.placement.arch},
@@ -74,40 +86,67 @@ def server_template(
         "topologySpreadConstraints": spec.pod.topology_spread_constraints,
         "securityContext": {"runAsNonRoot": False, "runAsUser": 0} if plan.needs_root else {},
         "terminationGracePeriodSeconds": DRAIN_SECONDS,
-        # Otherwise the engine would be process 1, which the preStop hook cannot kill.
+        # Otherwise the engine would be process 1, which the guard cannot kill.
         "shareProcessNamespace": True,
     }
     return pod.template(service, cluster, settings, "server", single_node_claims, fields)
 
 
 def _engine_container(service: InferenceService, name: str, plan: EnginePlan) -> Json:
-    kernels = f"{cache_root(service.name)}/kernels"
-    mounts: list[Json] = [
-        {"name": VOLUME, "mountPath": CACHE_ROOT, "readOnly": True},
-        {"name": VOLUME, "mountPath": kernels, "subPath": kernels.removeprefix(f"{CACHE_ROOT}/")},
+    mounts: list[Json] = [{"name": VOLUME, "mountPath": CACHE_ROOT, "readOnly": True}]
+    if not plan.sidecar:
+        kernels = f"{cache_root(service.name)}/kernels"
+        mounts.append({"name": VOLUME, "mountPath": kernels, "subPath": kernels.removeprefix(f"{CACHE_ROOT}/")})
+    mounts += [
         {"name": "shm", "mountPath": "/dev/shm"},
         {"name": "files", "mountPath": FILES, "readOnly": True},
         *pod.source_mounts(service),
     ]
-    if service.spec.auth.enabled:
+    if service.spec.auth.enabled and not plan.sidecar:
         mounts.append(dict(KEYS_MOUNT))
     # A container that fails a probe has nothing left to drain.
     killed_at_once = {"terminationGracePeriodSeconds": 5}
-    stop = ["python3", f"{FILES}/{GUARD_MODULE}.py", str(PORT)]
+    stop: Json = {"exec": {"command": ["python3", f"{FILES}/{GUARD_MODULE}.py", str(PORT)]}}
+    if plan.sidecar:
+        stop = {"httpGet": {"path": "/health/stopped", "port": PORT}}
     fields = {
         "name": name,
         "image": plan.image,
         "command": [literal(word) for word in plan.command],
         "args": [literal(word) for word in plan.args],
-        "ports": [{"name": "http", "containerPort": PORT, "protocol": "TCP"}],
+        "ports": None if plan.sidecar else [dict(_HTTP_PORT)],
         "resources": plan.resources,
         # Only the guard answers this path, so a pod without it, and so without the key check, never gets traffic.
         "startupProbe": _probe("/health/startup", period=1, seconds=plan.startup_seconds) | killed_at_once,
         "readinessProbe": _probe("/health", period=5, seconds=15),
         "livenessProbe": _probe("/health", period=10, seconds=40) | killed_at_once,
-        "lifecycle": {"preStop": {"exec": {"command": stop}}},
+        "lifecycle": {"preStop": stop},
     }
-    return pod.container(service, plan.env, mounts, fields)
+    return pod.container(service, plan.env, mounts, compact(fields))
+
+
+def _sidecar_container(service: InferenceService, plan: EnginePlan, sidecar: SidecarPlan, settings: Settings) -> Json:
+    """The engine's container has the probes of the pod's health, so that it is the one that they restart."""
+    limits = {"cpu": "500m", "memory": "256Mi"}
+    # A user who has made the engine's container Guaranteed wants cores of its own, which needs the whole pod to be.
+    is_guaranteed = all(
+        quantity.parse(plan.resources["requests"][name]) == quantity.parse(plan.resources["limits"][name])
+        for name in limits
+    )
+    fields = {
+        "name": SIDECAR,
+        "image": settings.helper_image,
+        "command": ["python", "-m", "cpuinfer.front.sidecar"],
+        "args": [literal(word) for word in (f"--port={PORT}", f"--engine-port={ENGINE_PORT}", *sidecar.args)],
+        "ports": [dict(_HTTP_PORT)],
+        "resources": {"requests": limits if is_guaranteed else {"cpu": "25m", "memory": "48Mi"}, "limits": limits},
+        "livenessProbe": _probe("/health/sidecar", period=20, seconds=60),
+    }
+    mounts = [dict(KEYS_MOUNT)] if service.spec.auth.enabled else []
+    # The user's variables and volumes are the engine's, and may hold credentials.
+    own_pod = service.spec.pod.model_copy(update={"env": [], "volume_mounts": []})
+    service = service.model_copy(update={"spec": service.spec.model_copy(update={"pod": own_pod})})
+    return pod.container(service, sidecar.env, mounts, fields)
 
 
 def _download_container(
@@ -116,7 +155,7 @@ def _download_container(
     order = FetchOrder(
         root=cache_root(service.name),
         items=fetch_items(weights),
-        kernels=digest(plan.image),
+        kernels=None if plan.sidecar else digest(plan.image),
     )
     # Within the engine's own, so that the pod's size and its quality of service stay those of the engine's container.
     engine_cpus = (quantity.parse(plan.resources[section]["cpu"]) for section in ("requests", "limits"))

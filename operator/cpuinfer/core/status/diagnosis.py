@@ -21,7 +21,9 @@ from cpuinfer.core.engines.registry import ENGINES
 from cpuinfer.core.messages import advise, quote
 from cpuinfer.core.objects import front
 from cpuinfer.core.objects.pod import FETCH_CONTAINER
+from cpuinfer.core.pod_contract import SIDECAR
 from cpuinfer.core.status import relocation
+from cpuinfer.injected.guard import FROZEN_LINE, READY_LINE, TRIAL_FAILED_LINE
 
 PULL_FAILURES = {"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"}
 _START_FAILURES = {"CreateContainerConfigError", "CreateContainerError"}
@@ -33,11 +35,14 @@ _CLAIM_AWAITED = re.compile(rf'{_CLAIM_UNBOUND}|waiting for ephemeral volume|per
 _PROVISIONING_TIME = timedelta(minutes=1)
 # A rejected pod stays until it is collected, long after its cause may have gone.
 _REJECTION_TIME = timedelta(minutes=10)
-_HELPER_CONTAINERS = (FETCH_CONTAINER, *front.COMPONENTS)
+_HELPER_CONTAINERS = (FETCH_CONTAINER, SIDECAR, *front.COMPONENTS)
 _HELPER_ADVICE = (
     "If its registry needs a password, name a pull secret in the chart's helperPullSecrets and create that Secret "
     "in this namespace. Otherwise mirror the image and set the chart's helperImage."
 )
+_GUARD_LINE = re.compile(f"(?:{FROZEN_LINE}|{READY_LINE}|{TRIAL_FAILED_LINE}).*")
+# One failure may be an engine that is not quite up.
+_TRIALS = 3
 _VERSION_SENSITIVE = {Reason.Crashed, Reason.UnrecognizedArgument, Reason.RuntimeMismatch, Reason.ThreadBindingFailed}
 
 Line = TypeVar("Line", bound=Model)
@@ -188,10 +193,26 @@ def crashed(seen: Observed) -> Finding | None:
             limit = container.spec["resources"]["limits"]["memory"]
             return advise(Reason.OutOfMemory, f"{seen.engine.title} was killed at its memory limit of {limit}.")
         finding = seen.engine.explain_exit(seen.exit_logs.get(container.key, ""), exit["exitCode"])
+        if finding.reason is Reason.Crashed and (verdict := _guards_verdict(seen, container.pod)):
+            return verdict
         if seen.rendered.version_assumed and finding.reason in _VERSION_SENSITIVE:
             return finding.adding(f"{seen.engine.title}'s version was assumed: set runtime.version.")
         return finding
     return None
+
+
+def sidecar_crashed(seen: Observed) -> Finding | None:
+    for container in containers(seen.pods, SIDECAR):
+        if exit := container.failure:
+            ending = seen.exit_logs.get(container.key, "").strip().rpartition("\n")[2] or exit.get("reason", "")
+            fact = f"The container {SIDECAR} exited with code {exit['exitCode']}: {quote(ending)}"
+            return advise(Reason.Crashed, fact, "Check that the chart's helperImage is of the operator's version.")
+    return None
+
+
+def guard_objects(seen: Observed) -> Finding | None:
+    """Finds that the engine still runs, and that the guard keeps it from being ready."""
+    return _first(_guards_verdict(seen, pod) for pod in seen.pods)
 
 
 def claim_unbound(seen: Observed) -> Finding | None:
@@ -278,6 +299,8 @@ FAULTS = (
     cannot_start,
     fetch_failed,
     crashed,
+    sidecar_crashed,
+    guard_objects,
     not_admitted,
     claim_unbound,
     claim_held,
@@ -302,6 +325,20 @@ def diagnose(seen: Observed) -> Finding:
 
 def _first(findings: Iterable[Finding | None]) -> Finding | None:
     return next(filter(None, findings), None)
+
+
+def _guards_verdict(seen: Observed, pod: Json) -> Finding | None:
+    """Returns what the running guard has last said against the engine, unless it has been satisfied since."""
+    log = "\n".join(seen.running_logs.get(container.key, "") for container in containers([pod]))
+    lines = _GUARD_LINE.findall(log)
+    if not lines or not seen.engine or lines[-1].startswith(READY_LINE):
+        return None
+    said = quote(lines[-1].partition(": ")[2])
+    if lines[-1].startswith(FROZEN_LINE):
+        return advise(Reason.EngineFrozen, f"{seen.engine.title} is being restarted: {said}")
+    if len(lines) >= _TRIALS and all(line.startswith(TRIAL_FAILED_LINE) for line in lines[-_TRIALS:]):
+        return advise(Reason.TrialFailed, f"{seen.engine.title} runs, but {said}")
+    return None
 
 
 def _scheduling_failures(seen: Observed) -> list[str]:

@@ -11,7 +11,6 @@ from cpuinfer.api.reasons import Problem
 from cpuinfer.api.sources import FetchItem
 from cpuinfer.core.edits.listing_limits import admit, check_together, read_inspection
 from cpuinfer.core.edits.records import Record
-from cpuinfer.core.engines.registry import DEFAULT_ENGINE
 from cpuinfer.core.engines.vllm import model_config as shape_module
 from cpuinfer.core.engines.vllm.config_facts import MODEL_KEYS, model_facts
 from cpuinfer.core.weights import Weights
@@ -42,7 +41,7 @@ def outcome(model):
 
 
 def admitted(shape):
-    return admit(listing(shape), DEFAULT_ENGINE, adapter=False)
+    return admit(listing(shape), adapter=False)
 
 
 def log_of(*listings):
@@ -89,7 +88,7 @@ def test_an_absurd_value_is_refused_by_name_or_left_out(value):
         with pytest.raises(Problem, match=rf"InvalidModel: config\.json is malformed: {key} "):
             admitted(altered(TINY, **changes))
     with pytest.raises(Problem, match=r"InvalidModel: adapter_config\.json is malformed: r "):
-        admit(listing(({"r": value}, 1)), DEFAULT_ENGINE, adapter=True)
+        admit(listing(({"r": value}, 1)), adapter=True)
 
 
 def test_many_values_that_each_fit_are_refused_together():
@@ -143,11 +142,11 @@ def test_whatever_is_planned_fits_its_fields(shape, changes):
 )
 def test_a_job_is_not_trusted_to_keep_the_limits(changes, words):
     with pytest.raises(Problem, match=f"InvalidModel: .*{words}"):
-        read_inspection(log_of(listing(TINY).model_copy(update=changes)), ITEMS, DEFAULT_ENGINE)
+        read_inspection(log_of(listing(TINY).model_copy(update=changes)), ITEMS)
 
 
 def test_the_whole_config_that_an_older_job_prints_is_reduced():
-    assert read_inspection(log_of(listing(altered(TINY, unread=[1]))), ITEMS, DEFAULT_ENGINE) == [listing(TINY)]
+    assert read_inspection(log_of(listing(altered(TINY, unread=[1]))), ITEMS) == [listing(TINY)]
 
 
 @pytest.mark.parametrize(
@@ -156,7 +155,7 @@ def test_the_whole_config_that_an_older_job_prints_is_reduced():
     ids=["empty", "too few", "too many", "cut short", "deep"],
 )
 def test_a_log_without_a_listing_for_each_item(log):
-    assert read_inspection(log, ITEMS, DEFAULT_ENGINE) is None
+    assert read_inspection(log, ITEMS) is None
 
 
 def test_a_model_and_its_adapters_must_fit_one_variable():

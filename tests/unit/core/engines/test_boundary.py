@@ -5,10 +5,10 @@ import re
 from testbed import ROOT
 
 SOURCE = ROOT / "operator/cpuinfer"
-ENGINES_WORDS = re.compile(r"""["'](vllm["':]|VLLM_|OMP_|--(max-model-len|dtype|served-model-name))""")
+ENGINES_WORDS = re.compile(r"""["'](vllm["':]|llamacpp:|VLLM_|LLAMA_|OMP_|--(max-model-len|dtype|ctx-size|alias))""")
 
 
 def test_the_core_and_the_controller_name_no_flag_variable_or_metric_of_an_engine():
     files = [file for package in ("core", "controller") for file in (SOURCE / package).rglob("*.py")]
     naming = {file.parent.relative_to(SOURCE).as_posix() for file in files if ENGINES_WORDS.search(file.read_text())}
-    assert naming == {"core/engines/vllm"}
+    assert naming == {"core/engines/vllm", "core/engines/llamacpp"}

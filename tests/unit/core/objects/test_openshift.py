@@ -88,11 +88,12 @@ def test_the_operator_is_scraped_where_pod_monitors_exist():
 @pytest.mark.parametrize("image", ["example.com:5000/mine:2", f"example.com/mine@sha256:{'a' * 64}"])
 def test_one_command_puts_an_image_everywhere_in_a_bundle(image, tmp_path):
     vllm = f"example.com/vllm-cpu-rhel9:3.4.0@sha256:{'b' * 64}"
-    run(sys.executable, ROOT / "hack/bundle.py", image, tmp_path, f"--vllm-image={vllm}")
+    llama = "example.com/llama.cpp:server-b12627"
+    run(sys.executable, ROOT / "hack/bundle.py", image, tmp_path, f"--vllm-image={vllm}", f"--llamacpp-image={llama}")
     text = (tmp_path / "manifests/cpuinfer.clusterserviceversion.yaml").read_text()
     assert "ghcr.io" not in text
     assert "registry.redhat.io" not in text
-    assert [related["image"] for related in yaml.safe_load(text)["spec"]["relatedImages"]] == [image, vllm]
+    assert [related["image"] for related in yaml.safe_load(text)["spec"]["relatedImages"]] == [image, vllm, llama]
     role = yaml.safe_load((tmp_path / "manifests/cpuinfer-edit.clusterrole.yaml").read_text())
     assert role["metadata"]["labels"]["rbac.authorization.k8s.io/aggregate-to-admin"] == "true"
     assert ["cpuinferenceservices/scale"] in [rule["resources"] for rule in role["rules"]]

@@ -16,6 +16,8 @@ class Vllm:
     name = "vllm"
     title = "vLLM"
     root_note = images.NEEDS_ROOT
+    no_template_note = "The model has no chat template, so chat requests are refused. Set model.chatTemplate for them."
+    takes_prefix_router = True
     metrics = MetricNames(
         running="vllm:num_requests_running",
         waiting="vllm:num_requests_waiting",

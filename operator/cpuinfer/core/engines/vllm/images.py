@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.spec import ProfileName, RuntimeSpec
 from cpuinfer.core.engines.vllm.versions import Gate, Version, spell
 
@@ -96,6 +97,12 @@ NEEDS_ROOT = (
 def identify(spec: RuntimeSpec, default_image: str) -> Runtime:
     """Finds the image's profile and version: from the spec where it gives them, and otherwise from the name."""
     image = spec.image or default_image
+    if (spec.version or "").startswith("b") or "ggml-org/llama.cpp" in image:
+        raise Problem(
+            Reason.InvalidSpec,
+            "runtime.image or runtime.version is llama.cpp's, and this model is not a GGUF, so vLLM serves it. "
+            "Remove them, or set model.uri to a GGUF.",
+        )
     if spec.profile:
         profile = next(candidate for candidate in PROFILES if candidate.name == spec.profile)
     else:

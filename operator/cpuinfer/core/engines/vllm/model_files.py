@@ -56,8 +56,6 @@ def config_file(files: Iterable[ModelFile], *, adapter: bool) -> ModelFile:
             Reason.InvalidModel,
             f"this is an adapter, with no {name}. List it in model.adapters, with its base model in model.uri.",
         )
-    if _has_gguf(folders) and not _weights(top):
-        raise _no_weights(folders)
     inner = sorted(path for path, folder in folders.items() if name in folder)
     hint = f", though {inner[0]}/ has one" if inner else ""
     raise Problem(Reason.InvalidModel, f"there is no {name}{hint}. Point model.uri at the folder that holds it.")
@@ -86,7 +84,11 @@ def choose_model(files: Iterable[ModelFile], listed: set[str] | None = None) -> 
         if listed and any(file.path in listed for file in weights):
             raise _incomplete(sum(name in top for name in listed), len(listed))
     if not weights:
-        raise _no_weights(folders)
+        raise Problem(
+            Reason.UnsupportedModel,
+            "there are no weights (*.safetensors, pytorch_model*.bin or *.gguf). "
+            "Set model.uri to a model that has them.",
+        )
     if weights[0].path.startswith("consolidated") and "params.json" in top:
         supporting.append(top["params.json"])
 
@@ -164,24 +166,8 @@ def _one_set(names: list[str]) -> list[str]:
     return []
 
 
-def _has_gguf(folders: dict[str, _FilesByName]) -> bool:
-    return any(name.endswith(".gguf") for folder in folders.values() for name in folder)
-
-
 def _incomplete(present: int, expected: int) -> Problem:
     return Problem(
         Reason.InvalidModel,
         f"only {present} of the {expected} files of weights are there. Add the rest, or change model.revision.",
-    )
-
-
-def _no_weights(folders: dict[str, _FilesByName]) -> Problem:
-    if _has_gguf(folders):
-        return Problem(
-            Reason.UnsupportedModel,
-            "the only weights are GGUF, which vLLM does not load on a CPU. Set model.uri to the safetensors original.",
-        )
-    return Problem(
-        Reason.UnsupportedModel,
-        "there are no weights (*.safetensors or pytorch_model*.bin). Set model.uri to a model that has them.",
     )

@@ -86,8 +86,6 @@ def test_adapter() -> None:
 @pytest.mark.parametrize(
     ("present", "message"),
     [
-        (["q4.gguf"], "UnsupportedModel: .*GGUF"),
-        (["config.json", "q4/model.gguf"], "UnsupportedModel: .*GGUF"),
         (["config.json", "onnx/model.onnx"], "UnsupportedModel: there are no weights"),
         (["model.safetensors"], "InvalidModel: there is no config.json"),
         (["llama/config.json"], "InvalidModel: .*llama/ has one"),

@@ -1,0 +1,101 @@
+"""llama-server's command line and environment, and those of the guard beside it."""
+
+from cpuinfer.api.quantity import MIB
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.core.engines.llamacpp.builds import Gate
+from cpuinfer.core.engines.llamacpp.kv_cache import round_up
+from cpuinfer.core.engines.llamacpp.planner import Blueprint
+from cpuinfer.core.engines.llamacpp.tasks import pooling
+from cpuinfer.core.engines.protocol import SidecarPlan
+from cpuinfer.core.pod_contract import CHAT_TEMPLATE_FILE, ENGINE_PORT, FILES, guard_variables
+
+PROGRESS_METRIC = "llamacpp:n_decode_total"
+
+# What sets each variable instead. Every one that starts with LLAMA_ARG_ stands for a flag.
+_RESERVED_VARIABLES = {
+    "OMP_NUM_THREADS": "engine.threads",
+    "LD_PRELOAD": "runtime.preload",
+    "LLAMA_API_KEY": "auth.apiKeySecretRef",
+    **dict.fromkeys(("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"), "model.tokenSecretRef"),
+}
+# Beyond those that the slots hold, for the probes, the metrics and the trial.
+_SPARE_HTTP_THREADS = 4
+# llama-server tokenizes a whole body before it refuses a long one, in many times its size.
+_BODY_BYTES_FOR_A_TOKEN = 32
+_SMALLEST_BODY_LIMIT, _LARGEST_BODY_LIMIT = 1 * MIB, 16 * MIB
+
+
+def arguments(blueprint: Blueprint, service: str) -> list[str]:
+    """Returns the container's `args`. It sets every default that would look at the host and not at the pod's limits."""
+    spec, files, memory, model = blueprint.spec, blueprint.files, blueprint.memory, blueprint.model
+    folder = blueprint.weights.path(service)
+    packaged_template = files.chat_template and f"{folder}/{files.chat_template}"
+    values = {
+        "--model": f"{folder}/{files.model}",
+        "--mmproj": f"{folder}/{files.projector}" if model.projector_bytes else None,
+        "--alias": blueprint.model_name,
+        "--chat-template-file": f"{FILES}/{CHAT_TEMPLATE_FILE}" if spec.model.chat_template else packaged_template,
+        "--pooling": pooling(model.facts, model.task),
+        "--host": "127.0.0.1",
+        "--port": ENGINE_PORT,
+        "--threads": blueprint.compute.threads,
+        "--threads-batch": blueprint.compute.threads,
+        "--threads-http": _admitted(blueprint) + _SPARE_HTTP_THREADS,
+        "--parallel": memory.slots,
+        "--ctx-size": memory.slots * round_up(memory.context),
+        # One step at a time, so that a long prompt does not hold up the other slots' tokens for four.
+        "--batch-size": memory.batch_tokens,
+        "--ubatch-size": memory.batch_tokens,
+        "--cache-ram": model.extras.prompt_cache_mib,
+        "--ctx-checkpoints": model.extras.checkpoints,
+        "--fit": "off",
+        # Mapped weights stay in memory beside the copies that are repacked for the CPU.
+        "--load-mode": "none" if blueprint.runtime.has(Gate.LOAD_MODE_FLAG) else None,
+    }
+    switches = ["--no-kv-unified", "--metrics", "--no-slots", "--no-webui", "--offline"]
+    if blueprint.runtime.has(Gate.MMAP_FLAGS):
+        switches.append("--no-mmap")
+    if model.task != "generate":
+        switches.append("--embeddings")
+    planned = [(flag, value) for flag, value in values.items() if value is not None and flag not in model.extras.given]
+    return [*(str(word) for pair in planned for word in pair), *switches, *spec.engine.extra_args]
+
+
+def served_names(blueprint: Blueprint, service: str) -> list[str]:
+    """Returns the model's name, then the service's, which stays the same when the model changes."""
+    return list(dict.fromkeys([blueprint.model_name, service]))
+
+
+def environment(blueprint: Blueprint) -> dict[str, str]:
+    """Returns the container's variables. Raises a Problem if `pod.env` sets one that is planned."""
+    spec = blueprint.spec
+    for name in (variable.name for variable in spec.pod.env):
+        field = "engine.extraArgs" if name.startswith("LLAMA_ARG_") else _RESERVED_VARIABLES.get(name)
+        if field or name == "HF_ENDPOINT" or name.startswith("CPUINFER_"):
+            way_out = f"Set {field} instead." if field else "Remove it."
+            raise Problem(Reason.InvalidSpec, f"pod.env sets {name}, which the operator plans. {way_out}")
+    # glibc would keep eight heaps for each of the host's cores.
+    variables = {"OMP_NUM_THREADS": str(blueprint.compute.threads), "MALLOC_ARENA_MAX": "2", "HOME": "/tmp"}
+    return variables | ({"LD_PRELOAD": spec.runtime.preload} if spec.runtime.preload else {})
+
+
+def sidecar(blueprint: Blueprint, service: str) -> SidecarPlan:
+    model, context = blueprint.model, blueprint.memory.context
+    largest_body = _LARGEST_BODY_LIMIT
+    if not model.projector_bytes:
+        inputs = 1 if model.task == "generate" else 256
+        largest_body = min(largest_body, max(_SMALLEST_BODY_LIMIT, inputs * context * _BODY_BYTES_FOR_A_TOKEN))
+    args = [
+        *(f"--name={name}" for name in served_names(blueprint, service)),
+        f"--context={context}",
+        f"--admitted={_admitted(blueprint)}",
+        f"--largest-body={largest_body}",
+        f"--progress-metric={PROGRESS_METRIC}",
+    ]
+    env = guard_variables(blueprint.model_name, model.task, blueprint.step_seconds, blueprint.spec.auth.enabled)
+    return SidecarPlan(args, env)
+
+
+def _admitted(blueprint: Blueprint) -> int:
+    """Returns the requests that the engine is handed at once: one for each slot, and one that waits for it."""
+    return 2 * blueprint.memory.slots

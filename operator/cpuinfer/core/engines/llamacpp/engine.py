@@ -1,0 +1,76 @@
+"""llama.cpp, as a member of the `Engine` protocol."""
+
+from cpuinfer.api import quantity
+from cpuinfer.api.findings import Finding
+from cpuinfer.api.listing import Listing
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.spec import Spec
+from cpuinfer.api.status import Plan
+from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.engines.llamacpp import command, crashes, facts, logs, planner
+from cpuinfer.core.engines.llamacpp.memory import MOST_SLOTS, USUAL_BATCH_TOKENS
+from cpuinfer.core.engines.protocol import Change, EnginePlan, MetricNames
+from cpuinfer.core.settings import Settings
+from cpuinfer.core.weights import Weights
+
+
+class LlamaCpp:
+    name = "llamacpp"
+    title = "llama.cpp"
+    root_note = ""
+    no_template_note = (
+        "The GGUF has no chat template, so chat requests are put into ChatML, which the model may not know. "
+        "Set model.chatTemplate for them."
+    )
+    takes_prefix_router = False
+    metrics = MetricNames(
+        running="llamacpp:requests_processing",
+        waiting="llamacpp:requests_deferred",
+        cache_use=(),
+        preemptions=None,
+        # llama-server measures neither, so the sidecar does.
+        first_token_seconds="cpuinfer_time_to_first_token_seconds",
+        responses="cpuinfer_responses_total",
+    )
+
+    def reduce_listing(self, listing: Listing, *, adapter: bool) -> Listing:
+        return facts.reduce_listing(listing)
+
+    def plan(
+        self, service: InferenceService, weights: list[Weights], cluster: Cluster, settings: Settings
+    ) -> EnginePlan:
+        blueprint = planner.plan(service.spec, weights[0], cluster, settings)
+        return EnginePlan(
+            summary=blueprint.summary(),
+            task=blueprint.model.task,
+            served_names=command.served_names(blueprint, service.name),
+            image=blueprint.runtime.image,
+            command=service.spec.runtime.command or [],
+            args=command.arguments(blueprint, service.name),
+            env=command.environment(blueprint),
+            resources=blueprint.resources,
+            memory_parts=blueprint.memory.budget.parts(),
+            shared_memory="64Mi",
+            startup_seconds=blueprint.startup_seconds,
+            placement=blueprint.placement,
+            needs_root=False,
+            version_assumed=blueprint.runtime.build_assumed,
+            sidecar=command.sidecar(blueprint, service.name),
+        )
+
+    def explain_exit(self, log: str, exit_code: int) -> Finding:
+        return crashes.explain(log, exit_code)
+
+    def notable_lines(self, log: str) -> list[str]:
+        return logs.notable_lines(log)
+
+    def is_probe_line(self, line: str) -> bool:
+        return "done request: GET /health" in line or "done request: GET /metrics" in line
+
+    def tuning_changes(self, spec: Spec, plan: Plan, concurrency: int) -> list[Change]:
+        cores = int(quantity.parse(plan.cpu))
+        changes: list[Change] = [("threads", count) for count in (cores // 2, cores) if count not in (0, plan.threads)]
+        if (slots := min(concurrency, MOST_SLOTS)) > (plan.max_num_seqs or 0):
+            changes.append(("maxNumSeqs", slots))
+        batch_tokens = spec.engine.max_num_batched_tokens or USUAL_BATCH_TOKENS
+        return changes + [("maxNumBatchedTokens", tokens) for tokens in (256, 2048) if tokens != batch_tokens]

@@ -1,0 +1,106 @@
+"""What `engine.extraArgs` may hold for llama-server, and those of its flags that change the memory."""
+
+import re
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.core.engines.llamacpp.kv_cache import VALUE_BYTES
+
+
+def _flags(names: str, field: str | None) -> dict[str, str | None]:
+    return dict.fromkeys(names.split(), field)
+
+
+# What sets each flag instead. None: the operator depends on it, or the pod cannot do it.
+RESERVED_FLAGS = {
+    **_flags("-m --model -mu --model-url -hf -hfr --hf-repo -dr --docker-repo", "model.uri"),
+    **_flags("-mm --mmproj -mmu --mmproj-url --models-dir --models-preset", "model.uri"),
+    **_flags("-hff --hf-file", "model.file"),
+    **_flags("-hft --hf-token", "model.tokenSecretRef"),
+    **_flags("-a --alias", "model.name"),
+    **_flags("--chat-template-file", "model.chatTemplate"),
+    **_flags("--embedding --embeddings --rerank --reranking", "model.task"),
+    **_flags("-c --ctx-size --kv-unified-per-slot", "engine.maxModelLen"),
+    **_flags("-np --parallel", "engine.maxNumSeqs"),
+    **_flags("-b --batch-size -ub --ubatch-size", "engine.maxNumBatchedTokens"),
+    **_flags("-t --threads -tb --threads-batch", "engine.threads"),
+    **_flags("--api-key --api-key-file", "auth.apiKeySecretRef"),
+    **_flags("--ssl-key-file --ssl-cert-file", "expose.tls"),
+    **_flags("--sleep-idle-seconds", "autoscaling.idleTimeout"),
+    **_flags("--host --port --api-prefix --threads-http --connect --tools", None),
+    # These would undo the plan's memory, or let one request fill the cache of all.
+    **_flags("-lm --load-mode --mmap --no-mmap --mlock -fit --fit -kvu --kv-unified --swa-full", None),
+    **_flags("-md --model-draft --spec-draft-model -hfd -hfrd --hf-repo-draft --spec-draft-hf", None),
+}
+_KEY_TYPE, _VALUE_TYPE = ("-ctk", "--cache-type-k"), ("-ctv", "--cache-type-v")
+_PROMPT_CACHE = ("-cram", "--cache-ram")
+_CHECKPOINTS = ("-ctxcp", "--ctx-checkpoints", "--swa-checkpoints")
+_FLASH_ATTENTION = ("-fa", "--flash-attn")
+_USUAL_CHECKPOINTS = 2
+
+
+@dataclass(frozen=True)
+class Extras:
+    """The settings that the plan fits around."""
+
+    key_type: str
+    value_type: str
+    prompt_cache_mib: int
+    checkpoints: int
+    flash_attention: bool
+    without_projector: bool
+    given: frozenset[str]
+    """The long names of those of the planned flags that the user has set."""
+
+
+def flag_name(argument: str) -> str:
+    """Returns the usual spelling of a flag. llama-server takes underscores for dashes in a long one."""
+    return argument.replace("_", "-") if argument.startswith("--") else argument
+
+
+def read_extras(arguments: list[str]) -> Extras:
+    """Raises a Problem for an argument that llama-server would reject, or that the operator sets."""
+    for argument in arguments:
+        _check(flag_name(argument))
+    pairs = [(flag_name(flag), value) for flag, value in zip_longest(arguments, arguments[1:], fillvalue="")]
+
+    def value_of(names: tuple[str, ...]) -> str | None:
+        return next((value for flag, value in reversed(pairs) if flag in names), None)
+
+    planned = {"--cache-ram": _PROMPT_CACHE, "--ctx-checkpoints": _CHECKPOINTS, "--pooling": ("--pooling",)}
+    return Extras(
+        key_type=_cache_type(_KEY_TYPE, value_of(_KEY_TYPE)),
+        value_type=_cache_type(_VALUE_TYPE, value_of(_VALUE_TYPE)),
+        prompt_cache_mib=_count(_PROMPT_CACHE, value_of(_PROMPT_CACHE), 0),
+        checkpoints=_count(_CHECKPOINTS, value_of(_CHECKPOINTS), _USUAL_CHECKPOINTS),
+        flash_attention=value_of(_FLASH_ATTENTION) not in ("off", "disabled", "false", "0"),
+        without_projector=value_of(("--no-mmproj", "--no-mmproj-auto")) is not None,
+        given=frozenset(name for name, spellings in planned.items() if value_of(spellings) is not None),
+    )
+
+
+def _check(argument: str) -> None:
+    flag = argument.replace("=", " ").partition(" ")[0]
+    if flag in RESERVED_FLAGS:
+        way_out = f"Set {field} instead." if (field := RESERVED_FLAGS[flag]) else "Remove it."
+        raise Problem(Reason.InvalidSpec, f"engine.extraArgs sets {flag}, which the operator plans. {way_out}")
+    if flag != argument and re.fullmatch(r"--?[a-z][\w-]*", flag):
+        raise Problem(
+            Reason.InvalidSpec,
+            f"engine.extraArgs joins {flag} to its value, which llama-server rejects. Make each an item of its own.",
+        )
+
+
+def _cache_type(names: tuple[str, ...], value: str | None) -> str:
+    if value is not None and value not in VALUE_BYTES:
+        raise Problem(Reason.InvalidSpec, f"engine.extraArgs: {names[1]} takes one of {', '.join(VALUE_BYTES)}.")
+    return value or "f16"
+
+
+def _count(names: tuple[str, ...], value: str | None, usual: int) -> int:
+    if value is not None and not re.fullmatch(r"[0-9]{1,7}", value):
+        raise Problem(
+            Reason.InvalidSpec, f"engine.extraArgs: {names[1]} takes a number from 0 up, so that it can be planned for."
+        )
+    return usual if value is None else int(value)

@@ -1,0 +1,136 @@
+"""The facts of a GGUF's header that planning reads. They are recorded, so each is small and checked."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from cpuinfer.api.base import Json
+from cpuinfer.api.listing import Listing
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.core.engines.llamacpp.header import MAX_LAYERS, Header
+
+_Number = Annotated[int, Field(ge=0, le=2**24)]
+_Positive = Annotated[int, Field(ge=1, le=2**24)]
+PerLayer = _Number | Annotated[list[_Number], Field(min_length=1, max_length=MAX_LAYERS)]
+"""One number for all layers, or one for each."""
+
+_NOTABLE_TENSORS = ("token_embd.weight", "output.weight", "cls.weight", "cls.output.weight")
+# The values of general.file_type.
+_QUANTIZATIONS = {
+    **{0: "F32", 1: "F16", 2: "Q4_0", 3: "Q4_1", 7: "Q8_0", 8: "Q5_0", 9: "Q5_1", 10: "Q2_K", 11: "Q3_K_S"},
+    **{12: "Q3_K_M", 13: "Q3_K_L", 14: "Q4_K_S", 15: "Q4_K_M", 16: "Q5_K_S", 17: "Q5_K_M", 18: "Q6_K"},
+    **{19: "IQ2_XXS", 20: "IQ2_XS", 21: "Q2_K_S", 22: "IQ3_XS", 23: "IQ3_XXS", 24: "IQ1_S", 25: "IQ4_NL"},
+    **{26: "IQ3_S", 27: "IQ3_M", 28: "IQ2_S", 29: "IQ2_M", 30: "IQ4_XS", 31: "IQ1_M", 32: "BF16", 36: "TQ1_0"},
+    **{37: "TQ2_0", 38: "MXFP4_MOE", 39: "NVFP4", 40: "Q1_0", 41: "Q2_0"},
+}
+
+
+class Facts(BaseModel):
+    """An alias is the key in the header, after the architecture's name."""
+
+    model_config = ConfigDict(frozen=True)
+
+    architecture: str = Field(pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")
+    file_type: _Number | None = None
+    vocabulary: _Positive
+    has_chat_template: bool = False
+    has_classifier: bool = False
+    labels: _Number = 0
+    tied_embedding_bytes: int = Field(0, ge=0, le=2**40)
+    """The size of the token embeddings, if they are the output layer too."""
+
+    block_count: int = Field(ge=1, le=MAX_LAYERS)
+    nextn_predict_layers: _Number = 0
+    context_length: int = Field(0, ge=0, lt=2**32)
+    embedding_length: _Positive
+    feed_forward_length: PerLayer = 0
+    expert_used_count: PerLayer = 0
+    expert_feed_forward_length: PerLayer = 0
+    pooling_type: int = Field(0, ge=-1, le=16)
+
+    causal: bool = Field(True, alias="attention.causal")
+    heads: PerLayer = Field(0, alias="attention.head_count")
+    kv_heads: PerLayer | None = Field(None, alias="attention.head_count_kv")
+    key_length: _Number = Field(0, alias="attention.key_length")
+    value_length: _Number = Field(0, alias="attention.value_length")
+    latent_key_length: _Number = Field(0, alias="attention.key_length_mla")
+    shared_kv_layers: _Number = Field(0, alias="attention.shared_kv_layers")
+    indexer_key_length: _Number = Field(0, alias="attention.indexer.key_length")
+
+    window: _Number | None = Field(None, alias="attention.sliding_window")
+    window_pattern: PerLayer | None = Field(None, alias="attention.sliding_window_pattern")
+    window_key_length: _Number = Field(0, alias="attention.key_length_swa")
+    window_value_length: _Number = Field(0, alias="attention.value_length_swa")
+
+    full_attention_interval: _Number = 0
+    ssm_conv_kernel: _Number = Field(0, alias="ssm.conv_kernel")
+    ssm_inner_size: _Number = Field(0, alias="ssm.inner_size")
+    ssm_state_size: _Number = Field(0, alias="ssm.state_size")
+    ssm_group_count: _Number = Field(0, alias="ssm.group_count")
+    short_convolution: _Number = Field(0, alias="shortconv.l_cache")
+    wkv_head_size: _Number = Field(0, alias="wkv.head_size")
+    token_shift_count: _Number = 2
+    kda_head_size: _Number = Field(0, alias="kda.head_dim")
+
+    @classmethod
+    def parse(cls, config: Json, path: str) -> "Facts":
+        try:
+            return cls.model_validate(config)
+        except ValidationError as error:
+            first = error.errors()[0]
+            fault = "is missing" if first["type"] == "missing" else "has no usable value"
+            raise Problem(
+                Reason.InvalidModel,
+                f"{path} is not a language model that llama.cpp can load: its {first['loc'][0]} {fault}. "
+                "Choose another file.",
+            ) from None
+
+    def to_config(self) -> Json:
+        return self.model_dump(by_alias=True, exclude_defaults=True)
+
+    @property
+    def quantization(self) -> str | None:
+        return None if self.file_type is None else _QUANTIZATIONS.get(self.file_type)
+
+
+def of_headers(path: str, headers: Iterator[Header]) -> Facts:
+    """Returns the facts of a model from the headers of its parts. The first has the keys, and each has its tensors."""
+    first = next(headers)
+    values, architecture = first.values, first.values.get("general.architecture")
+    if (kind := "projector" if architecture == "clip" else values.get("general.type")) in ("projector", "adapter"):
+        raise Problem(Reason.UnsupportedModel, f"{path} is a model's {kind}, and not a model. Choose another file.")
+    tensors, parts = dict(first.tensor_bytes), 1
+    for header in headers:
+        tensors |= {name: size for name, size in header.tensor_bytes.items() if name in _NOTABLE_TENSORS}
+        parts += 1
+    if (stated := values.get("split.count")) and stated != parts:
+        raise Problem(
+            Reason.InvalidModel,
+            f"{path} is a part of a split model, and {parts} of its parts were found. "
+            "They must be named like model-00001-of-00003.gguf.",
+        )
+
+    prefix = f"{architecture}."
+    config: dict[str, Any] = {
+        key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)
+    }
+    config |= {
+        "architecture": architecture,
+        "file_type": values.get("general.file_type"),
+        "vocabulary": first.lengths.get("tokenizer.ggml.tokens"),
+        "has_chat_template": "tokenizer.chat_template" in first.lengths,
+        "has_classifier": "cls.weight" in tensors or "cls.output.weight" in tensors,
+        "labels": first.lengths.get(f"{prefix}classifier.output_labels"),
+        "tied_embedding_bytes": None if "output.weight" in tensors else tensors.get("token_embd.weight"),
+    }
+    return Facts.parse({key: value for key, value in config.items() if value is not None}, path)
+
+
+def reduce_listing(listing: Listing) -> Listing:
+    """Returns the listing with only the facts that planning reads. Raises a Problem for a malformed one."""
+    roles, paths = listing.gguf, {file.path for file in listing.files}
+    named = {roles.model, roles.projector, roles.chat_template} - {None} if roles else set()
+    if not roles or not named <= paths or len(roles.quantization or "") > 32:
+        raise Problem(Reason.InvalidModel, "the listing names a GGUF that is not among its files. Change model.uri.")
+    return listing.model_copy(update={"config": Facts.parse(listing.config, roles.model).to_config()})

@@ -1,0 +1,144 @@
+"""The size of llama.cpp's KV cache and recurrent state, layer by layer."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple, Self
+
+from cpuinfer.core.engines.llamacpp.facts import Facts, PerLayer
+from cpuinfer.core.engines.llamacpp.tasks import is_encoder
+
+CELL_BLOCK = 256
+"""llama.cpp rounds a cache up to a multiple of this many tokens."""
+VALUE_BYTES = {
+    **{"f32": Fraction(4), "f16": Fraction(2), "bf16": Fraction(2), "q8_0": Fraction(34, 32)},
+    **{"q5_1": Fraction(24, 32), "q5_0": Fraction(22, 32), "q4_1": Fraction(20, 32)},
+    **{"q4_0": Fraction(18, 32), "iq4_nl": Fraction(18, 32)},
+}
+
+
+class _Windows(NamedTuple):
+    """What llama.cpp knows of an architecture's sliding windows, where the header does not say."""
+
+    period: int
+    """One layer in so many attends to all tokens."""
+    full_first: bool = False
+    size: int = 0
+
+
+# A window in any other header counts only with a pattern for each layer. llama.cpp ignores Mistral's and Phi-3's.
+_WINDOWS = {
+    "gemma2": _Windows(2, size=4096),
+    "gpt-oss": _Windows(2),
+    **dict.fromkeys(("cohere2", "olmo2", "afmoe", "mellum", "exaone-moe"), _Windows(4)),
+    **dict.fromkeys(("cohere2moe", "laguna"), _Windows(4, full_first=True)),
+    "llama4": _Windows(4, size=8192),
+    "gemma3n": _Windows(5),
+    "gemma3": _Windows(6),
+    "plamo3": _Windows(8),
+}
+_FULL_ATTENTION_INTERVALS = dict.fromkeys(("qwen3next", "qwen35", "qwen35moe"), 4)
+_ATTENTION_BESIDE_STATE = ("falcon-h1",)
+_GEMMA3N_OWN_CACHES = 20
+
+
+@dataclass(frozen=True)
+class CacheShape:
+    """The bytes of one slot's cache."""
+
+    token_bytes: Fraction = Fraction(0)
+    """For each token of the context."""
+    window_token_bytes: Fraction = Fraction(0)
+    """For each token of the sliding window."""
+    window: int = 0
+    state_bytes: int = 0
+    """Whatever the context."""
+
+    @classmethod
+    def of(cls, facts: Facts, key_type: str = "f16", value_type: str = "f16") -> Self:
+        if is_encoder(facts):
+            return cls()
+        layers = range(max(0, facts.block_count - facts.nextn_predict_layers))
+        own_caches = _GEMMA3N_OWN_CACHES if facts.architecture == "gemma3n" else len(layers) - facts.shared_kv_layers
+        full = sliding = Fraction(0)
+        for layer in layers:
+            if layer < own_caches and _attends(facts, layer):
+                size = _token_bytes(facts, layer, VALUE_BYTES[key_type], VALUE_BYTES[value_type])
+                full, sliding = (full, sliding + size) if _slides(facts, layer) else (full + size, sliding)
+        states = sum(_state_bytes(facts, layer) for layer in layers if _is_recurrent(facts, layer))
+        return cls(full, sliding, _window(facts), states)
+
+    def slot_bytes(self, context: int, batch_tokens: int) -> int:
+        cells = round_up(context)
+        window_cells = round_up(min(cells, self.window + batch_tokens))
+        return int(cells * self.token_bytes + window_cells * self.window_token_bytes) + self.state_bytes
+
+    def checkpoint_bytes(self, context: int, batch_tokens: int) -> int:
+        """The size of one copy of what cannot be rolled back: the windows and the recurrent state."""
+        return self.slot_bytes(context, batch_tokens) - int(round_up(context) * self.token_bytes)
+
+
+def round_up(tokens: int) -> int:
+    return -(-tokens // CELL_BLOCK) * CELL_BLOCK
+
+
+def at_layer(value: PerLayer, layer: int) -> int:
+    return value if isinstance(value, int) else value[min(layer, len(value) - 1)]
+
+
+def _kv_heads(facts: Facts, layer: int) -> int:
+    return at_layer(facts.heads if facts.kv_heads is None else facts.kv_heads, layer)
+
+
+def _token_bytes(facts: Facts, layer: int, key_bytes: Fraction, value_bytes: Fraction) -> Fraction:
+    usual = facts.embedding_length // max(1, at_layer(facts.heads, 0))
+    key, value = facts.key_length or usual, facts.value_length or usual
+    if _slides(facts, layer):
+        key, value = facts.window_key_length or key, facts.window_value_length or value
+    # Latent attention reads its values from the keys.
+    values = 0 if facts.latent_key_length else value * value_bytes
+    return _kv_heads(facts, layer) * (key * key_bytes + values) + facts.indexer_key_length * key_bytes
+
+
+def _window(facts: Facts) -> int:
+    known = _WINDOWS.get(facts.architecture)
+    return facts.window if facts.window is not None else known.size if known else 0
+
+
+def _slides(facts: Facts, layer: int) -> bool:
+    if not _window(facts):
+        return False
+    if isinstance(facts.window_pattern, list):
+        return bool(at_layer(facts.window_pattern, layer))
+    if not (known := _WINDOWS.get(facts.architecture)):
+        return False
+    period = facts.window_pattern or known.period
+    return layer % period != (0 if known.full_first else period - 1)
+
+
+def _attends(facts: Facts, layer: int) -> bool:
+    return facts.architecture in _ATTENTION_BESIDE_STATE or not _is_recurrent(facts, layer)
+
+
+def _is_recurrent(facts: Facts, layer: int) -> bool:
+    if facts.wkv_head_size or facts.architecture in _ATTENTION_BESIDE_STATE:
+        return True
+    if interval := facts.full_attention_interval or _FULL_ATTENTION_INTERVALS.get(facts.architecture):
+        return (layer + 1) % interval != 0
+    # Nemotron-H also has layers that are only a feed-forward network.
+    is_feed_forward = facts.architecture.startswith("nemotron_h") and at_layer(facts.feed_forward_length, layer)
+    return not _kv_heads(facts, layer) and not is_feed_forward
+
+
+def _state_bytes(facts: Facts, layer: int) -> int:
+    """Returns the size of one recurrent layer's state, which is kept in float32."""
+    width, history = facts.embedding_length, max(0, facts.ssm_conv_kernel - 1)
+    if facts.wkv_head_size:
+        values = width * (facts.token_shift_count + facts.wkv_head_size)
+    elif facts.short_convolution:
+        values = width * (facts.short_convolution - 1)
+    elif facts.kda_head_size:
+        values = at_layer(facts.heads, layer) * facts.kda_head_size * (3 * (history or 3) + facts.kda_head_size)
+    else:
+        convolution = history * (facts.ssm_inner_size + 2 * facts.ssm_group_count * facts.ssm_state_size)
+        values = convolution + facts.ssm_state_size * facts.ssm_inner_size
+    return 4 * values

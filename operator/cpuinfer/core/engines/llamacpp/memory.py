@@ -1,0 +1,226 @@
+"""Sizes the slots, the context and the memory around whichever of them the user has fixed.
+
+Every slot has a cache of its own, for a whole context. In a shared pool, one long request would fail all the others.
+"""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+
+from cpuinfer.api.quantity import GIB, MIB, gib
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.api.spec import EngineSpec, Spec, Task
+from cpuinfer.core.engines.llamacpp.extra_args import Extras
+from cpuinfer.core.engines.llamacpp.facts import Facts, PerLayer
+from cpuinfer.core.engines.llamacpp.kv_cache import CELL_BLOCK, CacheShape, round_up
+from cpuinfer.core.engines.llamacpp.tasks import is_encoder, pooling
+from cpuinfer.core.planning.resources import Ceiling, memory_ceiling, memory_request_and_limit
+
+USUAL_SLOTS = 4
+MOST_SLOTS = 256
+USUAL_BATCH_TOKENS = 512
+_SHORT_CONTEXT, _LONG_CONTEXT = 4096, 8192
+_WHOLE_INPUT_CONTEXT = 2048
+# llama.cpp counts the cells of all slots in 32 bits.
+_LONGEST_CONTEXT = 2**22
+# The program before any model, and what it keeps for each token of the vocabulary. docs/sizing.md has the measurements.
+_PROCESS = 48 * MIB
+_VOCABULARY_ENTRY = 400
+_CANDIDATE = 12
+_PROJECTOR_WORK = 512 * MIB
+_SHARE_OF_A_LIMIT = 0.95
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The bytes that the engine holds when every slot is full, by what they are for."""
+
+    weights: int
+    kv_cache: int
+    prompt_cache: int
+    runtime: int
+
+    @property
+    def working_set(self) -> int:
+        return sum(self.parts().values())
+
+    def parts(self) -> dict[str, int]:
+        named = {"weights": self.weights, "KV cache": self.kv_cache, "prompt cache": self.prompt_cache}
+        return {name: size for name, size in named.items() if size} | {"runtime": self.runtime}
+
+    def __str__(self) -> str:
+        return f"{gib(self.working_set)}Gi ({', '.join(f'{gib(size)} {name}' for name, size in self.parts().items())})"
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The planned slots, context, memory request and memory limit."""
+
+    slots: int
+    context: int
+    """The tokens of one slot."""
+    batch_tokens: int
+    budget: Budget
+    request: int
+    limit: int
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Model:
+    """All that the memory depends on, beside the slots and the context."""
+
+    facts: Facts
+    task: Task
+    weight_bytes: int
+    projector_bytes: int
+    extras: Extras
+    engine: EngineSpec
+
+    @property
+    def reads_whole_inputs(self) -> bool:
+        """True if an input must fit into one step."""
+        return is_encoder(self.facts) or pooling(self.facts, self.task) not in (None, "last")
+
+    def batch_tokens(self, context: int) -> int:
+        usual = context if self.reads_whole_inputs else USUAL_BATCH_TOKENS
+        return self.engine.max_num_batched_tokens or usual
+
+    def budget(self, slots: int, context: int) -> Budget:
+        facts, extras, batch = self.facts, self.extras, self.batch_tokens(context)
+        cache = CacheShape.of(facts, extras.key_type, extras.value_type)
+        checkpoints = slots * extras.checkpoints * cache.checkpoint_bytes(context, batch)
+        return Budget(
+            # Where the CPU wants the output layer in another layout, tied embeddings are held twice.
+            weights=self.weight_bytes + facts.tied_embedding_bytes + self.projector_bytes,
+            kv_cache=slots * cache.slot_bytes(context, batch),
+            prompt_cache=extras.prompt_cache_mib * MIB + checkpoints,
+            runtime=self._runtime_bytes(slots, context, batch),
+        )
+
+    def _runtime_bytes(self, slots: int, context: int, batch: int) -> int:
+        facts = self.facts
+        experts = _largest(facts.expert_used_count)
+        expert_width = _largest(facts.expert_feed_forward_length) or _largest(facts.feed_forward_length)
+        widest = max(3 * _largest(facts.feed_forward_length), experts * (3 * expert_width + facts.embedding_length))
+        activations = 4 * batch * (widest + 4 * facts.embedding_length)
+        # The mask in two number formats, and without flash attention each head's scores.
+        attention = batch * round_up(context) * (6 if self.extras.flash_attention else 4 + 4 * _largest(facts.heads))
+        # A pooling model has an output for every token, which is computed in one buffer and copied to another.
+        logits = facts.vocabulary * (slots * (8 + _CANDIDATE) if self.task == "generate" else batch * 8)
+        projector = _PROJECTOR_WORK if self.projector_bytes else 0
+        return _PROCESS + facts.vocabulary * _VOCABULARY_ENTRY + activations + attention + logits + projector
+
+
+def size_memory(spec: Spec, model: Model) -> Memory:
+    """Plans the slots, the context and the memory. Raises a Problem if what the user has fixed cannot fit."""
+    _check_fixed(model)
+    ceiling = memory_ceiling(spec, guaranteed=False)
+    slots, context = _fit(model, ceiling)
+    budget = model.budget(slots, context)
+    if spec.engine.kv_cache_gib and budget.kv_cache > spec.engine.kv_cache_gib * GIB:
+        raise Problem(
+            Reason.ContextTooLong,
+            f"engine.kvCacheGiB is {spec.engine.kv_cache_gib}, and {_slots(slots)} of {context} tokens take "
+            f"{gib(budget.kv_cache)}Gi. Raise it, or remove it to have it sized.",
+        )
+    if ceiling and ceiling.size < budget.working_set:
+        raise _too_small(spec.engine, budget, ceiling)
+    request, limit = memory_request_and_limit(spec, budget.working_set, budget.working_set // 10, guaranteed=False)
+    notes = [
+        _context_note(model, ceiling, context),
+        f"{_slots(slots)}, each with room for a whole context. Further requests wait; engine.maxNumSeqs changes that.",
+        f"Memory: {budget}.",
+    ]
+    if request < budget.working_set:
+        notes.append(f"The memory request is below the {gib(budget.working_set)}Gi in use, so the pod may be evicted.")
+    return Memory(slots, context, model.batch_tokens(context), budget, request, limit, tuple(notes))
+
+
+def _check_fixed(model: Model) -> None:
+    engine, trained = model.engine, model.facts.context_length or _LONGEST_CONTEXT
+    if engine.max_model_len and engine.max_model_len > trained:
+        raise Problem(
+            Reason.ContextTooLong,
+            f"engine.maxModelLen is {engine.max_model_len} and the model was made for {trained} tokens. "
+            "Lower it, or remove it to have it sized.",
+        )
+    batch = engine.max_num_batched_tokens
+    if (engine.max_num_seqs or 0) > (most := min(MOST_SLOTS, batch or MOST_SLOTS)):
+        bound = "llama.cpp has no more than" if most == MOST_SLOTS else "engine.maxNumBatchedTokens has room for"
+        raise Problem(Reason.InvalidSpec, f"engine.maxNumSeqs is {engine.max_num_seqs}, and {bound} {most}. Lower it.")
+    if model.reads_whole_inputs and batch and batch < (engine.max_model_len or 0):
+        raise Problem(
+            Reason.InvalidSpec,
+            f"engine.maxNumBatchedTokens is {batch}, and llama.cpp reads this model's inputs of up to "
+            f"{engine.max_model_len} tokens in one step. Raise it, remove it, or lower engine.maxModelLen.",
+        )
+
+
+def _fit(model: Model, ceiling: Ceiling | None) -> tuple[int, int]:
+    """Returns the slots and the context. Where nothing fits, they are the smallest that the spec allows."""
+    engine = model.engine
+    longest = min(model.facts.context_length or _SHORT_CONTEXT, _LONGEST_CONTEXT)
+    if engine.max_model_len:
+        longest = engine.max_model_len if model.reads_whole_inputs else min(round_up(engine.max_model_len), longest)
+        longest = max(longest, engine.max_model_len)
+    elif model.reads_whole_inputs:
+        longest = min(longest, engine.max_num_batched_tokens or _WHOLE_INPUT_CONTEXT)
+    most_slots = engine.max_num_seqs or min(USUAL_SLOTS, model.batch_tokens(longest))
+
+    if not (ceiling or engine.kv_cache_gib or engine.max_model_len):
+        # llama.cpp takes its whole cache at the start, so a long context is the default only where it costs little.
+        is_cheap = model.budget(most_slots, _LONG_CONTEXT).kv_cache <= max(model.weight_bytes, GIB)
+        return most_slots, min(longest, _LONG_CONTEXT if is_cheap else _SHORT_CONTEXT)
+
+    def overflows(slots: int, context: int) -> bool:
+        budget = model.budget(slots, context)
+        over_cache = engine.kv_cache_gib is not None and budget.kv_cache > engine.kv_cache_gib * GIB
+        return over_cache or (ceiling is not None and budget.working_set > _SHARE_OF_A_LIMIT * ceiling.size)
+
+    # Slots are given up before the context gets too short to be useful.
+    wanted = longest if engine.max_model_len else min(longest, _SHORT_CONTEXT)
+    slots = engine.max_num_seqs or next(
+        (count for count in range(most_slots, 1, -1) if not overflows(count, wanted)), 1
+    )
+    if engine.max_model_len:
+        return slots, longest
+    contexts = range(CELL_BLOCK, round_up(longest) + 1, CELL_BLOCK)
+    fitting = bisect_left(contexts, True, key=lambda context: overflows(slots, context))
+    return slots, min(longest, contexts[max(0, fitting - 1)])
+
+
+def _too_small(engine: EngineSpec, budget: Budget, ceiling: Ceiling) -> Problem:
+    fixed = {"engine.maxModelLen": engine.max_model_len, "engine.maxNumSeqs": engine.max_num_seqs}
+    lower = "".join(f"lower {field}, " for field, value in fixed.items() if value)
+    return Problem(
+        Reason.InsufficientMemory,
+        f"This model needs {budget} and {ceiling.field} is {ceiling.written}. "
+        f"Raise it, {lower}choose a smaller model.quantization, or remove it to have it sized.",
+    )
+
+
+def _context_note(model: Model, ceiling: Ceiling | None, context: int) -> str:
+    engine, trained, note = model.engine, model.facts.context_length, f"Context of {context} tokens"
+    if engine.max_model_len:
+        rounded = "" if context == engine.max_model_len else f", rounded up to llama.cpp's blocks of {CELL_BLOCK}"
+        return f"{note}, as engine.maxModelLen says{rounded}."
+    if not trained:
+        return f"{note}: the header states none. Set engine.maxModelLen for another."
+    if context == trained:
+        return f"{note}, the model's own."
+    note += f", shortened from {trained}"
+    if model.reads_whole_inputs:
+        return f"{note}, as an input is read in one step and takes memory to match. Set engine.maxModelLen for more."
+    if engine.kv_cache_gib:
+        return f"{note} to suit engine.kvCacheGiB."
+    if ceiling:
+        return f"{note} to fit {ceiling.field}."
+    return f"{note} to leave room for several users. Set engine.maxModelLen for more."
+
+
+def _slots(count: int) -> str:
+    return f"{count} slots" if count > 1 else "1 slot"
+
+
+def _largest(value: PerLayer) -> int:
+    return value if isinstance(value, int) else max(value)

@@ -1,0 +1,51 @@
+"""Tells what a GGUF is for."""
+
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.api.spec import Task
+from cpuinfer.core.engines.llamacpp.facts import Facts
+
+# Values of `pooling_type`.
+_MEAN, _FIRST, _LAST, _RANK = 1, 2, 3, 4
+_ENCODERS = ("bert", "t5encoder", "gemma-embedding")
+_NOT_SERVED = ("t5", "dream", "llada", "llada-moe", "rnd1", "wavtokenizer-dec")
+
+
+def is_encoder(facts: Facts) -> bool:
+    """True for a model that reads its whole input at once, and keeps no KV cache."""
+    return not facts.causal or any(family in facts.architecture for family in _ENCODERS)
+
+
+def choose_task(facts: Facts, given: Task | None) -> Task:
+    """Returns the task. Raises a Problem if llama-server cannot serve the model for it."""
+    if facts.architecture in _NOT_SERVED:
+        raise Problem(
+            Reason.UnsupportedModel,
+            f"llama-server does not serve the architecture {facts.architecture}. Change model.uri.",
+        )
+    if is_encoder(facts) and facts.has_classifier and facts.labels > 1:
+        raise Problem(
+            Reason.UnsupportedModel,
+            f"This model sorts text into {facts.labels} classes, and llama-server has no route for that. "
+            "Set model.uri to the safetensors original.",
+        )
+    possible: list[Task]
+    if facts.has_classifier or facts.pooling_type == _RANK:
+        possible = ["rerank", "embed"]
+    elif is_encoder(facts):
+        possible = ["embed"]
+    else:
+        possible = ["embed", "generate"] if facts.pooling_type > 0 else ["generate", "embed"]
+    if given and given not in possible:
+        raise Problem(
+            Reason.InvalidSpec,
+            f"model.task is {given}, and llama.cpp serves this model for {' or '.join(possible)}. Change or remove it.",
+        )
+    return given or possible[0]
+
+
+def pooling(facts: Facts, task: Task) -> str | None:
+    """Returns how llama.cpp is to make one result of an input's tokens, or None for a model that generates."""
+    if task != "embed":
+        return "rank" if task == "rerank" else None
+    usual = "mean" if is_encoder(facts) else "last"
+    return {_MEAN: "mean", _FIRST: "cls", _LAST: "last"}.get(facts.pooling_type, usual)

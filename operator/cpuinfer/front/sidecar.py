@@ -1,0 +1,221 @@
+"""The guard in a container of its own, for an engine that cannot run it. It keeps the contract of a model pod."""
+
+import argparse
+import asyncio
+import json
+import os
+import time
+from contextlib import suppress
+from http import HTTPStatus
+
+import aiohttp
+from aiohttp import hdrs, web
+from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics, generate_latest
+
+from cpuinfer.front import relay
+from cpuinfer.front.connections import Connection, listen
+from cpuinfer.front.loopback_engine import LoopbackEngine
+from cpuinfer.front.relay import Refusal
+from cpuinfer.injected import guard
+
+# llama-server lets any key use its other routes, which read or change what all clients share.
+INFERENCE_PATHS = (
+    *("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages", "/v1/messages/count_tokens"),
+    *("/v1/embeddings", "/v1/rerank", "/rerank", "/infill", "/tokenize", "/detokenize"),
+)
+MOST_REQUESTS = 256
+MOST_BYTES = 64 * 2**20
+MOST_LOGPROBS = 20
+
+_LOGPROBS_FIELDS = ("logprobs", "top_logprobs", "n_probs")
+# Parsed, each value takes some 70 bytes.
+_MOST_VALUES = 500_000
+_BODY_SECONDS = 120
+_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600)
+
+
+class Measures:
+    """What clients see of the engine, which does not measure it itself."""
+
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        self.responses = Counter(
+            "cpuinfer_responses", "Inference requests that have ended.", ["status"], registry=self.registry
+        )
+        self.first_token = self._histogram("cpuinfer_time_to_first_token_seconds", "The wait for a stream to begin.")
+        self.duration = self._histogram("cpuinfer_request_seconds", "The time until an answer has ended.")
+        # A series that appears with its first failure has no rate.
+        for status in ("2xx", "4xx", "5xx"):
+            self.responses.labels(status)
+
+    def _histogram(self, name: str, meaning: str) -> Histogram:
+        return Histogram(name, meaning, buckets=_SECONDS, registry=self.registry)
+
+
+class Sidecar:
+    """Stands between the pod's port and an engine on loopback."""
+
+    stop_seconds = 10.0
+    """How long the engine's preStop hook waits for the sidecar to be told to stop too."""
+
+    def __init__(self, http: aiohttp.ClientSession, options: argparse.Namespace) -> None:
+        self._http, self._options = http, options
+        self._keys_file = os.environ.get("CPUINFER_KEYS")
+        self._bodies = relay.Bodies(options.largest_body, MOST_BYTES, _BODY_SECONDS)
+        self._turns = asyncio.Semaphore(options.admitted)
+        self._measures = Measures()
+        self._draining, self._stopped = asyncio.Event(), asyncio.Event()
+        self.load = guard.Load()
+        self.engine = LoopbackEngine(http, options.engine_port, options.progress_metric, self.load)
+
+    def application(self) -> web.Application:
+        app = relay.application()
+        app.add_routes(
+            [
+                # The load balancers of GKE and AWS check the root, and have no key.
+                *(web.get(path, self._health) for path in ("/", "/health", "/health/startup")),
+                web.get("/health/sidecar", _alive),
+                web.get("/health/stopped", self._hold_engine),
+                *(web.get(path, self._metrics) for path in ("/metrics", "/metrics/")),
+                web.route("*", "/{path:.*}", self._serve),
+            ]
+        )
+        return app
+
+    async def stop(self) -> None:
+        """Lets every request finish, and then ends the engine."""
+        self._draining.set()
+        await self.load.drain(give_up=lambda: self.engine.frozen or not (self.engine.proven or self.load.requests))
+        await self.engine.stop()
+        self._stopped.set()
+
+    async def _health(self, _: web.Request) -> web.Response:
+        is_up = await self.engine.is_up()
+        if self.engine.frozen or not is_up:
+            message = "The engine is frozen." if self.engine.frozen else "The engine has not answered yet."
+            raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, message)
+        return web.json_response({})
+
+    async def _hold_engine(self, request: web.Request) -> web.Response:
+        """The engine's preStop hook, which keeps SIGTERM from it during the drain.
+
+        It starts nothing, so it needs no key.
+        """
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._draining.wait(), self.stop_seconds)
+            with Connection.of(request).protected():
+                await self._stopped.wait()
+        return web.json_response({})
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        engines_own = await self.engine.metrics()
+        body = self.load.gauges() + generate_latest(self._measures.registry) + engines_own
+        return web.Response(body=body, headers={hdrs.CONTENT_TYPE: guard.METRICS_TYPE})
+
+    async def _serve(self, request: web.Request) -> web.StreamResponse:
+        if (allowance := relay.preflight(request)) is not None:
+            return allowance
+        relay.check_key(request, self._keys_file)
+        if (request.method, request.path) == (hdrs.METH_GET, "/v1/models"):
+            with self.load.counting():
+                return self._models()
+        if request.method != hdrs.METH_POST or request.rel_url.raw_path not in INFERENCE_PATHS:
+            raise Refusal(HTTPStatus.NOT_FOUND, f"This server takes POST at {', '.join(INFERENCE_PATHS)}.")
+
+        began, status = time.monotonic(), HTTPStatus.BAD_GATEWAY.value
+        try:
+            response = await self._infer(request, began)
+            status = response.status
+            self._measures.duration.observe(time.monotonic() - began)
+            return response
+        except Refusal as refusal:
+            status = refusal.status
+            raise
+        except (asyncio.CancelledError, ConnectionResetError):
+            # The client has hung up, which is no failure of the engine's.
+            status = HTTPStatus.BAD_REQUEST
+            raise
+        finally:
+            self._measures.responses.labels(f"{status // 100}xx").inc()
+
+    def _models(self) -> web.Response:
+        model = {"object": "model", "created": 0, "owned_by": "cpuinfer", "max_model_len": self._options.context}
+        models = [{"id": name, **model} for name in self._options.name]
+        return web.json_response({"object": "list", "data": models}, headers={hdrs.ACCESS_CONTROL_ALLOW_ORIGIN: "*"})
+
+    async def _infer(self, request: web.Request, began: float) -> web.StreamResponse:
+        if self.load.requests >= MOST_REQUESTS:
+            raise Refusal.for_now(f"{MOST_REQUESTS} requests are running or waiting already.", seconds=10)
+        with self.load.counting(), Connection.of(request).protected(), self._bodies.holding() as body:
+            await self._receive(request, body)
+            self._check(body)
+            # A request that waits here costs its body. In the engine it would cost a thread and its tokens.
+            async with self._turns:
+                try:
+                    answer = await relay.send(self._http, self.engine.url, request, body)
+                except relay.NOT_DELIVERED:
+                    raise Refusal.for_now("The engine is not running.", seconds=10) from None
+                except aiohttp.ClientError:
+                    raise Refusal.no_answer() from None
+                # llama-server sends a stream's headers with its first token.
+                if answer.content_type == "text/event-stream":
+                    self._measures.first_token.observe(time.monotonic() - began)
+                return await relay.stream(request, answer)
+
+    async def _receive(self, request: web.Request, body: bytearray) -> None:
+        try:
+            await self._bodies.receive(request, body)
+        except relay.BodyTooLarge:
+            limit = f"{self._options.largest_body / 2**20:g} MiB, for a context of {self._options.context} tokens"
+            raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"The request is over the limit of {limit}.") from None
+        except relay.NoRoomForBody:
+            raise Refusal.for_now(f"{MOST_BYTES >> 20} MiB of requests are waiting already.", seconds=10) from None
+
+    def _check(self, body: bytearray) -> None:
+        """Refuses what llama-server would answer wrongly, or with all its memory."""
+        if sum(map(body.count, b",[{")) > _MOST_VALUES:
+            raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"The request has over {_MOST_VALUES} values.")
+        try:
+            fields = json.loads(body)
+        except (ValueError, RecursionError):
+            fields = None
+        if not isinstance(fields, dict):
+            raise Refusal(HTTPStatus.BAD_REQUEST, "The request's body is not a JSON object.")
+        if fields.get("model") and fields["model"] not in self._options.name:
+            names = " and ".join(self._options.name)
+            raise Refusal(HTTPStatus.NOT_FOUND, f"That model does not exist here. This server answers to {names}.")
+        for field in _LOGPROBS_FIELDS:
+            if isinstance(count := fields.get(field), int | float) and not 0 <= count <= MOST_LOGPROBS:
+                raise Refusal(HTTPStatus.BAD_REQUEST, f"{field} must be from 0 to {MOST_LOGPROBS}.")
+
+
+async def _alive(_: web.Request) -> web.Response:
+    return web.json_response({})
+
+
+async def _run(options: argparse.Namespace) -> None:
+    async with relay.open_session() as http:
+        sidecar = Sidecar(http, options)
+        async with listen(sidecar.application(), options.host, options.port, 1), asyncio.TaskGroup() as tasks:
+            watching = tasks.create_task(sidecar.engine.watch())
+            await relay.until_stopped()
+            await sidecar.stop()
+            watching.cancel()
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m cpuinfer.front.sidecar", description=__doc__)
+    parser.add_argument("--host", help="Default: every address.")
+    parser.add_argument("--port", type=int, required=True)
+    parser.add_argument("--engine-port", type=int, required=True)
+    parser.add_argument("--name", action="append", required=True, help="A name of the model. May be repeated.")
+    parser.add_argument("--context", type=int, required=True, help="The longest request, in tokens.")
+    parser.add_argument("--admitted", type=int, required=True, help="The requests that the engine is handed at once.")
+    parser.add_argument("--largest-body", type=int, required=True, help="In bytes.")
+    parser.add_argument("--progress-metric", required=True, help="A counter that rises while the engine works.")
+    return parser
+
+
+if __name__ == "__main__":
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    asyncio.run(_run(parser().parse_args()))
