@@ -6,14 +6,17 @@ BIN     := .venv/bin
 VENV    := .venv/.installed
 TESTBED := PYTHONPATH=hack $(BIN)/python -m testbed
 
-.PHONY: help demo demo-down test test-full test-unit test-fetch test-api test-older-vllm bench lint generate constraints image
+.PHONY: help demo demo-gguf demo-down test test-full test-unit test-fetch test-api test-older-vllm test-newer-llamacpp bench lint generate constraints image
 .NOTPARALLEL:
 
 help:
-	@awk -F ':.*## ' 'NF == 2 && /^[a-z]/ {printf "make %-16s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' 'NF == 2 && /^[a-z]/ {printf "make %-20s %s\n", $$1, $$2}' Makefile
 
 demo: $(VENV) ## Start a local cluster, serve a small model and ask it a question
 	@$(TESTBED) demo
+
+demo-gguf: $(VENV) ## The same with llama.cpp, which is quick and suits a small laptop
+	@$(TESTBED) demo --gguf
 
 demo-down: $(VENV) ## Remove the local cluster
 	@$(TESTBED) down
@@ -35,6 +38,11 @@ test-api: $(VENV) ## Only the tests against a real API server
 
 test-older-vllm: $(VENV) ## Start vLLM 0.18 with the planned command, on Linux and amd64
 	PYTHONPATH=hack $(BIN)/python hack/older_vllm.py
+
+test-newer-llamacpp: $(VENV) ## Compile a newer llama.cpp, and check the planned caches and its real pods
+	PYTHONPATH=hack $(BIN)/python hack/llamacpp_caches.py
+	LLAMACPP=newer $(TESTBED) up
+	LLAMACPP=newer $(TESTBED) exec pytest tests/e2e/test_contract.py tests/e2e/test_llamacpp.py -k llamacpp
 
 bench: $(VENV) ## Measure against other settings, for two hours or more. PARTS picks some
 	$(TESTBED) up

@@ -41,7 +41,7 @@ def down() -> None:
     cluster = choose()
     stack.down(cluster)
     if isinstance(cluster, Kind):
-        say("The cluster is gone, with the vLLM image and the volumes in it.")
+        say("The cluster is gone, with the images and the volumes in it.")
     else:
         say(f"The cluster is gone. Programs, images and models stay for next time in {CACHE}")
 
@@ -57,18 +57,18 @@ def execute(command: list[str]) -> NoReturn:
 
 
 @app.command()
-def demo() -> None:
+def demo(gguf: Annotated[bool, typer.Option(help="With llama.cpp, and not vLLM.")] = False) -> None:
     """Serve a small model and ask it a question."""
     cluster = choose()
     if isinstance(cluster, Kind):
-        stack.up_on_laptop(cluster)
+        stack.up_on_laptop(cluster, gguf)
     else:
         if INSIDE not in os.environ:
-            stack.up(cluster)
+            stack.up(cluster, [stack.DEMO_GGUF if gguf else stack.DEMO_MODEL])
         cluster = enter()
     from testbed.demo import show  # The OpenAI client is slow to import.
 
-    show(cluster)
+    show(cluster, gguf)
 
 
 @app.command()

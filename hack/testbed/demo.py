@@ -10,21 +10,28 @@ import time
 from openai import OpenAI
 
 from testbed.cluster import Cluster
+from testbed.kind import Kind
 from testbed.process import Failure, say
-from testbed.stack import DEMO_MODEL
+from testbed.stack import DEMO_GGUF, DEMO_MODEL
 
 NAME = "smollm2"
+PUBLISHED_GGUF = "bartowski/SmolLM2-135M-Instruct-GGUF"
 QUESTION = "What is the capital of France?"
 PATIENCE = 15 * 60
 
 
-def apply(cluster: Cluster) -> None:
+def apply(cluster: Cluster, gguf: bool) -> None:
     say(f"Applying the CpuInferenceService {NAME}")
+    spec = {"model": {"uri": DEMO_MODEL}, "runtime": cluster.runtime}
+    if gguf:
+        # kind's demo reads the real Hub. The sealed node reaches only the stand-in.
+        uri = PUBLISHED_GGUF if isinstance(cluster, Kind) else DEMO_GGUF
+        spec = {"model": {"uri": uri, "quantization": "Q8_0"}, "runtime": cluster.llamacpp_runtime}
     service = {
         "apiVersion": "cpuinference.dev/v1alpha1",
         "kind": "CpuInferenceService",
         "metadata": {"name": NAME},
-        "spec": {"model": {"uri": DEMO_MODEL}, "runtime": cluster.runtime},
+        "spec": spec,
     }
     cluster.kubectl("apply", "--filename=-", input=json.dumps(service))
 
@@ -78,8 +85,8 @@ The model is still running.
     )
 
 
-def show(cluster: Cluster) -> None:
-    apply(cluster)
+def show(cluster: Cluster, gguf: bool = False) -> None:
+    apply(cluster, gguf)
     follow_until_ready(cluster)
     ask(cluster, QUESTION)
     explain()

@@ -62,13 +62,13 @@ class Kind(Cluster):
         say(f"Pulling {self.runtime['image']}")
         run(self.engine, "exec", NODE, "crictl", "pull", self.runtime["image"])
 
-    def start_for_demo(self) -> None:
+    def start_for_demo(self, gguf: bool) -> None:
         """Nothing in this cluster depends on reaching the machine, which is hard from a VM or a rootless engine."""
         if not self.running():
             self._create(None)
-        image = f"docker.io/{self.runtime['image']}"
+        image = self.llamacpp_runtime["image"] if gguf else f"docker.io/{self.runtime['image']}"
         if run(self.engine, "exec", NODE, "crictl", "inspecti", image, check=False).returncode:
-            say(f"Pulling {image}, which is large")
+            say(f"Pulling {image}" if gguf else f"Pulling {image}, which is large")
             # crictl shows no progress.
             _run_aloud(self.engine, "exec", "--tty", NODE, "ctr", "--namespace=k8s.io", "images", "pull", image)
 

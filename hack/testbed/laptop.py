@@ -8,6 +8,8 @@ from testbed.process import Failure, run
 _GIB = 1 << 30
 # On arm64 the model's pod requests 4.2 GiB. A virtual machine of 6 GiB reports a little less than that.
 _LEAST_MEMORY = 5 * _GIB
+# The GGUF's pod requests 1 GiB.
+_LEAST_MEMORY_FOR_GGUF = 3 * _GIB
 # The control plane and the operator request just over one CPU, and the model one more.
 _LEAST_CPUS = 3
 _RESIZE = """Give it 6 GiB and 4 CPUs. If it runs in a virtual machine:
@@ -16,16 +18,17 @@ _RESIZE = """Give it 6 GiB and 4 CPUs. If it runs in a virtual machine:
   Colima:          colima stop && colima start --memory 6 --cpu 4"""
 
 
-def check(engine: str) -> None:
+def check(engine: str, gguf: bool) -> None:
     info = json.loads(run(engine, "info", "--format={{json .}}").stdout)
     # Told apart by the answer, since a program named docker may be Podman.
     memory, cpus = (
         (info["host"]["memTotal"], info["host"]["cpus"]) if "host" in info else (info["MemTotal"], info["NCPU"])
     )
-    if memory < _LEAST_MEMORY or cpus < _LEAST_CPUS:
+    least_memory = _LEAST_MEMORY_FOR_GGUF if gguf else _LEAST_MEMORY
+    if memory < least_memory or cpus < _LEAST_CPUS:
         raise Failure(
             f"The {engine} engine has {memory / _GIB:.1f} GiB of memory and {cpus} CPUs. "
-            f"The demo needs at least {_LEAST_MEMORY // _GIB} GiB and {_LEAST_CPUS} CPUs.\n{_RESIZE}"
+            f"The demo needs at least {least_memory // _GIB} GiB and {_LEAST_CPUS} CPUs.\n{_RESIZE}"
         )
     require("kind", "kubectl", "helm")
 

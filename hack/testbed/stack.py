@@ -44,11 +44,11 @@ def provide_model(repo_id: str) -> None:
         models.ensure(repo_id)
 
 
-def up_on_laptop(cluster: Kind) -> None:
+def up_on_laptop(cluster: Kind, gguf: bool = False) -> None:
     """For the demo: with the real Hub, and the machine's own kind, kubectl and helm, which may be Helm 3."""
-    laptop.check(cluster.engine)
+    laptop.check(cluster.engine, gguf)
     with lock("cluster"):
-        cluster.start_for_demo()
+        cluster.start_for_demo(gguf)
         install_operator(cluster)
 
 

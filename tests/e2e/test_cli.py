@@ -1,4 +1,4 @@
-"""Every command against the real cluster. One vLLM, which `deploy` starts, serves them all."""
+"""Every command against the real cluster. For each engine, one service that `deploy` starts serves them all."""
 
 import json
 import os
@@ -12,9 +12,10 @@ from cpuinfer.api import kinds
 from support.api import CIS, eventually
 from support.operator import PROGRAM
 from support.serving import SMALL, START_SECONDS
-from testbed.stack import DEMO_MODEL
+from testbed.stack import DEMO_GGUF, DEMO_MODEL
 
 NAME = "smol"
+LOADED = {"vllm": "KV cache size", "llamacpp": "model loaded"}
 TINY_LOAD = "--prompt-tokens=8", "--output-tokens=4", "--rounds=1"
 
 
@@ -32,11 +33,24 @@ def cpuinfer(cluster, module_space):
     return run
 
 
+@pytest.fixture(scope="module", params=["llamacpp", pytest.param("vllm", marks=pytest.mark.slow)])
+def engine(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def deployed(cpuinfer, cluster):
-    fields = f"--set=runtime={json.dumps(cluster.runtime)}", f"--set=resources={json.dumps(SMALL)}"
-    fields += ("--set=engine.compile=false",)
-    return cpuinfer("deploy", DEMO_MODEL, f"--name={NAME}", f"--timeout={START_SECONDS}s", *fields)
+def deployed(cpuinfer, cluster, module_space, engine):
+    model, runtime = (
+        (DEMO_MODEL, cluster.runtime) if engine == "vllm" else (f"{DEMO_GGUF}:q8_0", cluster.llamacpp_runtime)
+    )
+    fields = (
+        f"--set=runtime={json.dumps(runtime)}",
+        f"--set=resources={json.dumps(SMALL)}",
+        "--set=engine.compile=false",
+    )
+    yield cpuinfer("deploy", model, f"--name={NAME}", f"--timeout={START_SECONDS}s", *fields)
+    module_space.delete(CIS, NAME)
+    eventually(lambda: not module_space.list(kinds.POD) and not module_space.list(kinds.CLAIM), timeout=120)
 
 
 def test_deploy_reports_progress_and_prints_the_url(deployed, module_space):
@@ -63,21 +77,21 @@ def test_plan_and_render_agree_with_the_operator(cpuinfer, deployed, module_spac
     assert (ours["args"], ours["resources"]) == (theirs["args"], theirs["resources"])
 
 
-def test_status_shows_the_pod_its_load_and_its_log(cpuinfer, deployed, module_space):
+def test_status_shows_the_pod_its_load_and_its_log(cpuinfer, deployed, module_space, engine):
     report = json.loads(cpuinfer("status", NAME, "-o", "json").stdout)
     (pod,) = report["pods"]
     assert (pod["state"], pod["queued"], report["unknown"]) == ("Ready", 0, [])
-    assert any("KV cache size" in line for line in report["log"])
+    assert any(LOADED[engine] in line for line in report["log"])
     assert "Serving" in [event["reason"] for event in report["events"]]
     screen = cpuinfer("status", NAME).stdout
     assert pod["name"] in screen
     assert module_space.secret(f"{NAME}-connection")["OPENAI_API_KEY"] not in screen
 
 
-def test_logs_leaves_out_the_probes(cpuinfer, deployed):
-    assert "GET /health" in cpuinfer("logs", NAME, "--probes").stdout
+def test_logs_leaves_out_the_probes(cpuinfer, deployed, engine):
+    assert ("GET /health" in cpuinfer("logs", NAME, "--probes").stdout) == (engine == "vllm")
     log = cpuinfer("logs", NAME).stdout
-    assert "KV cache size" in log
+    assert LOADED[engine] in log
     assert '"GET /health HTTP/1.1" 200' not in log
     assert cpuinfer("logs", NAME, "--tail=3").stdout.count("\n") == 3
     assert "has not restarted" in cpuinfer("logs", NAME, "--previous", code=1).stderr
@@ -126,9 +140,8 @@ def test_an_interrupted_tune_leaves_nothing(deployed, module_space):
     eventually(lambda: not copies() and len(module_space.list(kinds.CLAIM)) == 1, timeout=180)
 
 
-@pytest.mark.slow
 def test_tune_measures_a_copy_and_leaves_the_service_alone(cpuinfer, deployed, module_space):
-    # Two workers cannot share nine heads, so the first change is refused without a start.
+    # Two workers cannot share nine heads, and llama.cpp has none, so the first change is refused without a start.
     result = cpuinfer("tune", NAME, "--try=tensorParallelSize=2", "--try=maxNumSeqs=1", "-c2", *TINY_LOAD)
     assert yaml.safe_load(result.stdout) in ({}, {"spec": {"engine": {"maxNumSeqs": 1}}})
     assert result.stderr.count("tokens/s") == 2

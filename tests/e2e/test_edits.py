@@ -1,4 +1,4 @@
-"""A change of model under traffic, and the way back."""
+"""A change of model or of engine under traffic, and the way back."""
 
 import re
 
@@ -8,38 +8,54 @@ from cpuinfer.api import kinds
 from support.api import CIS, eventually
 from support.load import continuous_load
 from support.operator import PROGRAM
-from support.serving import Served
+from support.serving import SMALL, Served
 from testbed import ROOT
 from testbed.process import run
-from testbed.stack import DEMO_MODEL
+from testbed.stack import DEMO_GGUF, DEMO_MODEL
 
-OTHER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+def wait_for(served, load, model):
+    served.wait_for_pods(1)
+    load.wait_for_more(2)
+    with served.http() as http:
+        assert [entry["id"] for entry in http.get("/v1/models").json()["data"]] == [model, "chat"]
+    assert served.model == "chat"
+
+
+def cached(served):
+    return [path.name for path in (served.cache / "models").glob("*/*") if path.suffix in (".gguf", ".safetensors")]
+
+
+def test_a_change_of_quantization_and_its_rollback_lose_no_request(cluster, space):
+    served = Served.gguf(cluster, space, "chat").wait()
+    first = served.plan
+    with continuous_load(served, [4, 20]) as load:
+        served.edit(model={"quantization": "q8_0", "name": "other"})
+        wait_for(served, load, "other")
+        assert (served.plan["quantization"], served.plan["revision"]) == ("Q8_0", first["revision"])
+        eventually(lambda: cached(served) == [served.plan["file"]], timeout=120)
+
+        run(*PROGRAM, "rollback", "chat", "-n", space.name)
+        wait_for(served, load, DEMO_GGUF)
+    assert load.faults == []
+    assert (served.plan["quantization"], served.plan["revision"]) == ("Q4_K_M", first["revision"])
+    eventually(lambda: cached(served) == [first["file"]] and not space.owned(kinds.JOB, "chat"), timeout=120)
 
 
 @pytest.mark.slow
-def test_a_change_of_model_and_its_rollback_lose_no_request(cluster, space):
-    def wait_for(model):
-        served.wait()
-        eventually(lambda: len(served.pods()) == 1, timeout=300)
-        load.wait_for_more(2)
-        with served.http() as http:
-            assert [entry["id"] for entry in http.get("/v1/models").json()["data"]] == [model, "chat"]
-        assert served.model == "chat"
-
-    served = Served(cluster, space, "chat").wait()
-    pin = served.plan["revision"]
+def test_a_change_of_engine_and_its_rollback_lose_no_request(cluster, space):
+    served = Served.gguf(cluster, space, "chat", resources=SMALL).wait()
     with continuous_load(served, [4, 20]) as load:
-        wait_for(DEMO_MODEL)
-        served.edit(model={"uri": OTHER_MODEL})
-        wait_for(OTHER_MODEL)
-        eventually(lambda: len(list((served.cache / "models").iterdir())) == 1, timeout=120)
+        served.edit(model={"uri": DEMO_MODEL}, runtime=cluster.runtime)
+        wait_for(served, load, DEMO_MODEL)
+        assert served.plan["engine"] == "vllm"
+        eventually(lambda: cached(served) == ["model.safetensors"], timeout=120)
 
         run(*PROGRAM, "rollback", "chat", "-n", space.name)
-        wait_for(DEMO_MODEL)
+        wait_for(served, load, DEMO_GGUF)
     assert load.faults == []
-    assert served.plan["revision"] == pin
-    assert [entry["uri"] for entry in space.status("chat")["history"]] == [f"hf://{DEMO_MODEL}", f"hf://{OTHER_MODEL}"]
-    eventually(lambda: not space.owned(kinds.JOB, "chat"), timeout=120)
+    assert served.plan["engine"] == "llamacpp"
+    assert [entry["uri"] for entry in space.status("chat")["history"]] == [f"hf://{DEMO_GGUF}", f"hf://{DEMO_MODEL}"]
 
 
 def test_the_manuals_backup_and_restore_keep_the_key_and_the_pin(cluster, space, tmp_path):

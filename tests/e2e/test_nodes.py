@@ -15,8 +15,6 @@ pytestmark = [pytest.mark.slow, pytest.mark.sealed]
 BEFORE_THE_SWEEP = 150
 OPENSHIFT_UID = 1000680000
 POOL = "testbed/pool"
-# Other files' services need their room on the first node.
-TINY = {"requests": {"cpu": "250m"}, "limits": {"cpu": "1"}}
 
 
 @pytest.fixture(autouse=True)
@@ -27,8 +25,7 @@ def nodes(cluster, second_node):
 
 
 def serve(cluster, space, name, pod, **spec):
-    engine = {"dtype": "float32", "maxModelLen": 1024}
-    return Served(cluster, space, name, engine=engine, resources=TINY, pod={"tolerations": [TOLERATION]} | pod, **spec)
+    return Served.gguf(cluster, space, name, pod={"tolerations": [TOLERATION]} | pod, **spec)
 
 
 def join_pool(cluster, node, pool):
@@ -70,12 +67,9 @@ def test_two_replicas_on_two_nodes_lose_no_request_in_a_drain_or_a_scale_down(cl
     served = serve(cluster, space, "pair", pod, replicas=2, cache={"mode": "PerReplica"}).wait()
     assert places(served) == ["node1", "node2"]
 
-    def all_have_answered():
-        return all("POST /v1/completions" in served.log(pod) for pod in served.pods())
-
     # With this many connections, it is all but certain that each pod has some.
     with continuous_load(served, [4, *[30] * 6]) as streamed, continuous_load(served, [30] * 5, send=ask) as whole:
-        eventually(all_have_answered, timeout=180)
+        eventually(served.all_pods_have_requests, timeout=180)
         drain(cluster)
         streamed.wait_for_more(3)
         whole.wait_for_more(3)
@@ -84,7 +78,7 @@ def test_two_replicas_on_two_nodes_lose_no_request_in_a_drain_or_a_scale_down(cl
     assert places(served) == ["node1", "node1"]
 
     with continuous_load(served, [4, *[40] * 11], send=ask) as whole:
-        eventually(all_have_answered, timeout=180)
+        eventually(served.all_pods_have_requests, timeout=180)
         served.edit(replicas=1)
         eventually(lambda: len(served.pods()) == 1, timeout=300)
         whole.wait_for_more(3)
@@ -96,7 +90,7 @@ def test_a_volume_that_cannot_leave_its_node_is_named_at_once_and_kept(cluster, 
         join_pool(cluster, "node2", "a")
         cache = {"storageClassName": LOCAL_CLASS}
         served = serve(cluster, space, "local", {"nodeSelector": {POOL: "a"}}, cache=cache)
-        served.reason("Loading")
+        served.reason("Serving")
         before = claim_uid(served)
 
         join_pool(cluster, "node1", "a")
@@ -107,7 +101,7 @@ def test_a_volume_that_cannot_leave_its_node_is_named_at_once_and_kept(cluster, 
 
         cluster.kubectl("delete", "pvc", "local-cache", "-n", space.name, "--timeout=60s")
         eventually(lambda: places(served) == ["node1"], BEFORE_THE_SWEEP)
-        served.reason("Loading")
+        served.reason("Serving")
 
 
 @pytest.fixture(scope="module")
@@ -120,7 +114,7 @@ def mover(cluster, module_space, second_node):
 
 def test_it_downloads_and_serves_under_a_uid_of_openshifts_kind(mover):
     assert mover.run("sh", "-c", "id -u; id -g").split() == [str(OPENSHIFT_UID), "0"]
-    assert {path.stat().st_uid for path in mover.cache.rglob("*.safetensors")} == {OPENSHIFT_UID}
+    assert {path.stat().st_uid for path in mover.cache.rglob("*.gguf")} == {OPENSHIFT_UID}
     assert "Paris" in mover.complete()
 
 

@@ -9,17 +9,14 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
-from cpuinfer.api import kinds
 from support.api import eventually
 from support.load import ask, continuous_load, stream
-from support.serving import SMALL, Served, answers
+from support.serving import SMALLER, Served, answers
 from support.status import condition
 from testbed.process import free_ports, run
 
 HOST = "llm.example.com"
-# Short streams make many requests; the long one outlasts any fixed sleep before a stop.
-LENGTHS = (4, 30, 300)
-ENGINE = "$(grep -l EngineCor /proc/[0-9]*/comm | cut -d/ -f3)"
+ENGINE = "$(grep -l llama-server /proc/[0-9]*/comm | cut -d/ -f3)"
 
 
 @pytest.fixture(scope="module")
@@ -39,17 +36,7 @@ def served(cluster, module_space, certificate):
     module_space.put_secret("keys", {"OPENAI_API_KEY": "first-key\n"})
     expose = {"type": "Ingress", "host": HOST, "tls": {"secretRef": {"name": "tls"}}}
     auth = {"apiKeySecretRef": {"name": "keys"}}
-    # float32 is several times faster on CPUs without BF16, which test machines often are.
-    return Served(cluster, module_space, "chat", expose=expose, auth=auth, engine={"dtype": "float32"}).wait()
-
-
-def identities(served):
-    return {(pod["metadata"]["uid"], pod["status"]["containerStatuses"][0]["restartCount"]) for pod in served.pods()}
-
-
-def wait_for_pods(served, count):
-    served.wait()
-    eventually(lambda: len(served.pods()) == count, timeout=300)
+    return Served.gguf(cluster, module_space, "chat", expose=expose, auth=auth).wait()
 
 
 @contextmanager
@@ -99,89 +86,39 @@ def test_a_completion_streams_through_traefik_over_tls(served, ingress):
 def test_an_answer_that_is_silent_for_two_minutes_arrives_through_the_ingress(served, ingress):
     # However fast the machine is, an engine that runs for a second in all cannot finish. It never stalls for long.
     throttle = f"for _ in $(seq 13); do kill -STOP {ENGINE}; sleep 10; kill -CONT {ENGINE}; sleep 0.1; done"
-    before = identities(served)
+    before = served.identities()
     with ThreadPoolExecutor() as pool:
         throttled = pool.submit(served.run, "sh", "-c", throttle)
         start = time.monotonic()
-        assert ask(ingress, served.model, 500) == 500
+        assert ask(ingress, served.model, 300) == 300
         assert time.monotonic() - start > 120
         throttled.result()
-    assert identities(served) == before
-
-
-def test_rotating_the_key_restarts_nothing_and_causes_no_401(served):
-    def accepts(key):
-        with served.http(key) as http:
-            return http.get("/v1/models").status_code == 200
-
-    def rotate(keys):
-        served.space.put_secret("keys", {"OPENAI_API_KEY": keys})
-        # Any change to a pod makes the kubelet refresh its Secrets now, and not within the next minute.
-        served.space.patch(kinds.POD, served.pods()[0]["metadata"]["name"], {"metadata": {"annotations": {"at": keys}}})
-
-    before = identities(served)
-    with continuous_load(served, [4], key="first-key") as old_clients:
-        rotate("first-key\r\nsecond-key\r\n")
-        eventually(lambda: accepts("second-key"), timeout=180)
-        old_clients.wait_for_more(2)
-    with continuous_load(served, [4], key="second-key") as new_clients:
-        rotate("second-key")
-        eventually(lambda: not accepts("first-key"), timeout=180)
-        new_clients.wait_for_more(2)
-
-    assert old_clients.faults + new_clients.faults == []
-    assert served.connection["OPENAI_API_KEY"] == "second-key"
-    assert identities(served) == before
+    assert served.identities() == before
 
 
 def test_a_rollout_without_room_names_the_strategy(served):
-    before = identities(served)
+    before = served.identities()
     allocatable = served.cluster.field("{.items[0].status.allocatable.memory}", "nodes")
-    nearly_all = f"{int(allocatable.removesuffix('Ki')) // 1024 - 2048}Mi"
+    nearly_all = f"{int(allocatable.removesuffix('Ki')) // 1024 - 512}Mi"
     served.edit(resources={"requests": {"memory": nearly_all}})
     assert "rollout.strategy" in served.reason("RolloutBlocked")
     assert condition(served.space.status("chat"), "Available")["status"] == "True"
 
-    served.edit(resources={"requests": SMALL["requests"] | {"memory": None}})
-    wait_for_pods(served, 1)
-    assert identities(served) == before
-
-
-def test_a_rollout_drops_nothing_and_a_warm_start_needs_no_network(served):
-    before = identities(served)
-    with continuous_load(served, LENGTHS) as load:
-        load.wait_for_more(2)
-        # Nothing listens there, so the new pod cannot reach the Hub.
-        served.edit(pod={"env": [{"name": "HTTP_PROXY", "value": "http://127.0.0.1:9"}]})
-        wait_for_pods(served, 1)
-        load.wait_for_more(3)
-    assert load.faults == []
-    assert not identities(served) & before
-    assert {restarts for _, restarts in identities(served)} == {0}
+    served.edit(resources={"requests": SMALLER["requests"] | {"memory": None}})
+    served.wait_for_pods(1)
+    assert served.identities() == before
 
 
 def test_scaling_up_restarts_nothing_and_scaling_down_drops_nothing(served):
-    before = identities(served)
+    before = served.identities()
     served.edit(replicas=2)
-    wait_for_pods(served, 2)
-    assert before < identities(served)
-
-    def all_are_streaming():
-        return all("POST /v1/completions" in served.log(pod) for pod in served.pods())
+    served.wait_for_pods(2)
+    assert before < served.identities()
 
     # With this many connections, it is all but certain that each pod has some.
-    with continuous_load(served, [4, 30, *[80] * 10]) as load:
-        eventually(all_are_streaming, timeout=120)
+    with continuous_load(served, [4, 30, *[40] * 10]) as load:
+        eventually(served.all_pods_have_requests, timeout=120)
         served.edit(replicas=1)
-        wait_for_pods(served, 1)
+        served.wait_for_pods(1)
         load.wait_for_more(2)
     assert load.faults == []
-
-
-@pytest.mark.slow
-def test_a_frozen_worker_is_restarted(served):
-    served.run("sh", "-c", f"kill -STOP {ENGINE}")
-    assert "no progress" in served.reason("EngineFrozen")
-    served.wait()
-    assert {restarts for _, restarts in identities(served)} == {1}
-    assert "Paris" in served.complete()

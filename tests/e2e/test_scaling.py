@@ -1,4 +1,4 @@
-"""Monitoring, scaling, the router and sleep. The tests share one service, in this order."""
+"""Monitoring, scaling, the router and sleep. The tests share one service of each engine, in this order."""
 
 import json
 import re
@@ -21,13 +21,24 @@ AUTOSCALING = {"minReplicas": 0, "maxReplicas": 2, "targetConcurrency": 3, "scal
 
 
 @pytest.fixture(scope="module")
-def served(cluster, module_space):
+def gguf(cluster, module_space):
+    return Served.gguf(cluster, module_space, "quick", autoscaling=AUTOSCALING, cache={"mode": "Shared"}).wait()
+
+
+@pytest.fixture(scope="module")
+def vllm(cluster, module_space):
     spec = {
         "autoscaling": AUTOSCALING,
         "cache": {"mode": "Shared"},
         "engine": {"dtype": "float32", "maxModelLen": 1024},
     }
     return Served(cluster, module_space, "elastic", **spec).wait()
+
+
+@pytest.fixture
+def served(request):
+    """The router's tests get vLLM. The others say which they want."""
+    return request.getfixturevalue(getattr(request, "param", "vllm"))
 
 
 @pytest.fixture
@@ -39,6 +50,7 @@ def monitors(served, http):
     yield [eventually(lambda kind=kind: served.space.get(kind, served.name), timeout=60) for kind in names]
     for name in names.values():
         cluster.delete(CRD, name)
+    eventually(lambda: not any(cluster.get(CRD, name) for name in names.values()), timeout=60)
 
 
 def entrance(served):
@@ -71,6 +83,7 @@ def test_the_queue_alert_with_and_without_the_guards_count(tmp_path, in_flight, 
     assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "test.yml").stdout
 
 
+@pytest.mark.parametrize("served", ["gguf", "vllm"], indirect=True)
 def test_prometheus_has_data_for_every_panel_and_every_rule(served, monitors, tmp_path):
     monitor, rules = monitors
     (tmp_path / "rules.yml").write_text(json.dumps(rules["spec"]))
@@ -83,7 +96,9 @@ def test_prometheus_has_data_for_every_panel_and_every_rule(served, monitors, tm
     for name, value in {"namespace": served.space.name, "service": served.name, "__rate_interval": "1m"}.items():
         dashboard = dashboard.replace(f"${name}", value)
     dashboard = json.loads(dashboard)
-    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    is_vllm = served.plan["engine"] == "vllm"
+    panels = [panel for panel in dashboard["panels"] if is_vllm or "vLLM only" not in panel["description"]]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
     queries += re.findall(r"up\{.*\}", "\n".join(variable["query"] for variable in dashboard["templating"]["list"]))
     # A healthy service fires no alert, so the series that the rules read are looked for.
     expressions = " ".join(rule["expr"] for rule in rules["spec"]["groups"][0]["rules"])
@@ -104,7 +119,7 @@ def test_prometheus_has_data_for_every_panel_and_every_rule(served, monitors, tm
         eventually(lambda: query(keda)[0]["value"][1] == "1", timeout=120)
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("served", ["gguf"], indirect=True)
 def test_load_adds_a_replica_that_goes_again_and_no_request_is_lost(served):
     with continuous_load(served, [30]) as light:
         with continuous_load(served, [30] * 5) as heavy:
@@ -147,8 +162,10 @@ def test_a_rollout_behind_the_router_drops_nothing(served):
     assert served.pods()[0]["metadata"]["uid"] != before
 
 
-@pytest.mark.parametrize("cycle", [1, pytest.param(2, marks=pytest.mark.slow), pytest.param(3, marks=pytest.mark.slow)])
-def test_it_sleeps_and_only_a_request_with_the_key_wakes_it(served, cycle):
+@pytest.mark.parametrize(
+    "served", ["gguf", "gguf", "gguf", pytest.param("vllm", marks=pytest.mark.slow)], indirect=True
+)
+def test_it_sleeps_and_only_a_request_with_the_key_wakes_it(served):
     served.edit(autoscaling={"idleTimeout": "20s"})
     served.reason("Sleeping")
     wait_for_servers(served, 0)

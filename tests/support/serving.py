@@ -1,5 +1,6 @@
 """A service with real pods, as its clients and its administrator see it."""
 
+import re
 from contextlib import contextmanager
 
 import httpx2
@@ -8,11 +9,12 @@ from openai import OpenAI
 from cpuinfer.api import kinds
 from support.api import CIS, NAMESPACE, Space, eventually
 from support.status import condition
-from testbed.stack import DEMO_MODEL
+from testbed.stack import DEMO_GGUF, DEMO_MODEL
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 # The node has two cores. Under these, three pods fit and each may still use a whole core.
 SMALL = {"requests": {"cpu": "400m"}, "limits": {"cpu": "1"}}
+SMALLER = {"requests": {"cpu": "150m"}, "limits": {"cpu": "1"}}
 START_SECONDS = 600
 
 
@@ -36,6 +38,13 @@ class Served:
         engine = {"compile": False} | spec.get("engine", {})
         space.create(CIS, name, spec=defaults | spec | {"engine": engine})
 
+    @classmethod
+    def gguf(cls, cluster, space, name, **spec):
+        """On llama.cpp, whose pods start in seconds. Tests that do not concern vLLM use this."""
+        model = {"uri": DEMO_GGUF} | spec.pop("model", {})
+        defaults = {"runtime": cluster.llamacpp_runtime, "resources": SMALLER}
+        return cls(cluster, space, name, model=model, **defaults | spec)
+
     def wait(self):
         def ready():
             status = self.space.status(self.name)
@@ -58,12 +67,34 @@ class Served:
         selector = f"{kinds.SERVICE_LABEL}={self.name},{kinds.COMPONENT_LABEL}=server"
         return self.space.list(kinds.POD, labelSelector=selector)
 
-    def log(self, pod=None, container="vllm"):
-        return self.space.log((pod or self.pods()[0])["metadata"]["name"], container)
+    def log(self, pod=None, container=None):
+        pod = pod or self.pods()[0]
+        return self.space.log(pod["metadata"]["name"], container or pod["spec"]["containers"][0]["name"])
 
-    def run(self, *command):
-        pod = self.pods()[0]["metadata"]["name"]
-        return self.cluster.kubectl("exec", "-n", self.space.name, pod, "-c", "vllm", "--", *command).stdout
+    def run(self, *command, pod=None):
+        """In the engine's container, which is the first."""
+        name = (pod or self.pods()[0])["metadata"]["name"]
+        return self.cluster.kubectl("exec", "-n", self.space.name, name, "--", *command).stdout
+
+    def metric(self, name, pod=None):
+        """The sum of the series that start with `name`, in one pod."""
+        path = self.space.path(kinds.POD, f"{(pod or self.pods()[0])['metadata']['name']}:8000")
+        lines = self.cluster.kubectl("get", f"--raw={path}/proxy/metrics").stdout.splitlines()
+        return sum(float(line.split()[-1]) for line in lines if re.match(rf"{re.escape(name)}[ {{]", line))
+
+    def all_pods_have_requests(self):
+        return all(self.metric("cpuinfer_requests_in_flight", pod) for pod in self.pods())
+
+    def identities(self):
+        """Each pod, and how often its containers have restarted."""
+        return {
+            (pod["metadata"]["uid"], sum(status["restartCount"] for status in pod["status"]["containerStatuses"]))
+            for pod in self.pods()
+        }
+
+    def wait_for_pods(self, count):
+        self.wait()
+        eventually(lambda: len(self.pods()) == count, timeout=300)
 
     @property
     def plan(self):

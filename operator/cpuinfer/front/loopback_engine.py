@@ -21,11 +21,12 @@ _EXIT_SECONDS = 2
 class LoopbackEngine(guard.Watchdog):
     """The watchdog of an engine that can be restarted while the guard runs on."""
 
-    def __init__(self, http: aiohttp.ClientSession, port: int, progress_metric: str, load: guard.Load) -> None:
+    def __init__(self, http: aiohttp.ClientSession, port: int, progress_metric: str, running_metric: str) -> None:
         super().__init__()
         self.url = f"http://127.0.0.1:{port}"
         self.progress = (progress_metric.encode(),)
-        self._http, self._load = http, load
+        self._http = http
+        self._idle_line = f"{running_metric} 0".encode()
         self._mark = f"\0--port\0{port}\0".encode()
         self._known_pids: set[int] = set()
         self._metrics = b""
@@ -38,10 +39,9 @@ class LoopbackEngine(guard.Watchdog):
 
     async def try_engine(self) -> None:
         self._notice_restart()
-        if self.proven and not self._load.requests:
-            # A trial would push a conversation out of its slot. The loop that computes also answers this.
-            if await self._scraping():
-                self.progress_at = time.monotonic()
+        # A trial would push a conversation out of its slot. The loop that hands out the slots also answers a scrape.
+        if self.proven and await self._scraping() and self._idle_line in self._metrics.splitlines():
+            self.progress_at = time.monotonic()
             return
         while not await self._has_loaded():  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)

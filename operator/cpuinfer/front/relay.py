@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
 
@@ -134,13 +134,17 @@ def send(
     return http.request(request.method, url, headers=headers, data=data, allow_redirects=False)
 
 
-async def stream(request: web.Request, answer: aiohttp.ClientResponse) -> web.StreamResponse:
+async def stream(
+    request: web.Request, answer: aiohttp.ClientResponse, on_chunk: Callable[[bytes], None] | None = None
+) -> web.StreamResponse:
     """Passes the answer on as it comes. A client that hangs up closes the backend's connection too."""
     async with answer:
         response = web.StreamResponse(status=answer.status, headers=_end_to_end(answer.headers))
         await response.prepare(request)
         async for chunk in answer.content.iter_any():
             await response.write(chunk)
+            if on_chunk:
+                on_chunk(chunk)
         await response.write_eof()
     return response
 

@@ -10,11 +10,12 @@ from http import HTTPStatus
 
 import aiohttp
 from aiohttp import hdrs, web
-from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics, generate_latest
+from prometheus_client import disable_created_metrics, generate_latest
 
 from cpuinfer.front import relay
 from cpuinfer.front.connections import Connection, listen
 from cpuinfer.front.loopback_engine import LoopbackEngine
+from cpuinfer.front.measures import Measures
 from cpuinfer.front.relay import Refusal
 from cpuinfer.injected import guard
 
@@ -31,25 +32,6 @@ _LOGPROBS_FIELDS = ("logprobs", "top_logprobs", "n_probs")
 # Parsed, each value takes some 70 bytes.
 _MOST_VALUES = 500_000
 _BODY_SECONDS = 120
-_SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600)
-
-
-class Measures:
-    """What clients see of the engine, which does not measure it itself."""
-
-    def __init__(self) -> None:
-        self.registry = CollectorRegistry()
-        self.responses = Counter(
-            "cpuinfer_responses", "Inference requests that have ended.", ["status"], registry=self.registry
-        )
-        self.first_token = self._histogram("cpuinfer_time_to_first_token_seconds", "The wait for a stream to begin.")
-        self.duration = self._histogram("cpuinfer_request_seconds", "The time until an answer has ended.")
-        # A series that appears with its first failure has no rate.
-        for status in ("2xx", "4xx", "5xx"):
-            self.responses.labels(status)
-
-    def _histogram(self, name: str, meaning: str) -> Histogram:
-        return Histogram(name, meaning, buckets=_SECONDS, registry=self.registry)
 
 
 class Sidecar:
@@ -66,7 +48,7 @@ class Sidecar:
         self._measures = Measures()
         self._draining, self._stopped = asyncio.Event(), asyncio.Event()
         self.load = guard.Load()
-        self.engine = LoopbackEngine(http, options.engine_port, options.progress_metric, self.load)
+        self.engine = LoopbackEngine(http, options.engine_port, options.progress_metric, options.running_metric)
 
     def application(self) -> web.Application:
         app = relay.application()
@@ -160,6 +142,7 @@ class Sidecar:
                 # llama-server sends a stream's headers with its first token.
                 if answer.content_type == "text/event-stream":
                     self._measures.first_token.observe(time.monotonic() - began)
+                    return await relay.stream(request, answer, self._measures.gap_timer())
                 return await relay.stream(request, answer)
 
     async def _receive(self, request: web.Request, body: bytearray) -> None:
@@ -213,6 +196,7 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument("--admitted", type=int, required=True, help="The requests that the engine is handed at once.")
     parser.add_argument("--largest-body", type=int, required=True, help="In bytes.")
     parser.add_argument("--progress-metric", required=True, help="A counter that rises while the engine works.")
+    parser.add_argument("--running-metric", required=True, help="A gauge of the requests that it computes.")
     return parser
 
 

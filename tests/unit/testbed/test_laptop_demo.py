@@ -69,8 +69,8 @@ class Laptop:
         docker, podman = {"MemTotal": memory, "NCPU": cpus}, {"host": {"memTotal": memory, "cpus": cpus}}
         os.environ["ENGINE_INFO"] = json.dumps(docker if name == "docker" else podman)
 
-    def run(self, command):
-        return CliRunner().invoke(commands.app, [command], catch_exceptions=False).output
+    def run(self, *command):
+        return CliRunner().invoke(commands.app, command, catch_exceptions=False).output
 
     def calls(self, start=""):
         return [line for line in (self.folder / "calls").read_text().splitlines() if line.startswith(start)]
@@ -121,7 +121,7 @@ def test_the_demo_answers_with_the_real_hub_and_shows_its_pulls(laptop, engine, 
     assert len(laptop.calls("kind create")) == 1
     assert len(laptop.calls(f"{engine} exec --tty")) == 1
 
-    assert "gone, with the vLLM image" in laptop.run("down")
+    assert "gone, with the images" in laptop.run("down")
     assert laptop.calls()[-1] == "kind delete cluster --name=cpuinfer"
     assert not laptop.calls(f"{engine} inspect")
 
@@ -133,6 +133,14 @@ def test_a_small_engine_is_refused_before_anything_is_pulled(laptop, engine, gib
     with pytest.raises(Failure, match=rf"(?s){engine} engine has {gib} GiB of memory and {cpus} CPUs.*Give it 6 GiB"):
         laptop.run("demo")
     assert laptop.calls() == laptop.calls(f"{engine} info")
+
+
+def test_the_gguf_demo_fits_a_small_engine_and_pulls_no_vllm(laptop):
+    laptop.engine(memory=3.8 * GIB)
+    assert "Answer: Paris." in laptop.run("demo", "--gguf")
+    (pull,) = laptop.calls("docker exec --tty")
+    assert "llama.cpp:server" in pull
+    assert not [call for call in laptop.calls() if "vllm" in call]
 
 
 def test_missing_programs_are_named_together(laptop):

@@ -20,6 +20,8 @@ class Gate(Enum):
 
     MMAP_FLAGS = 0, 10875
     LOAD_MODE_FLAG = 10875, None
+    # It went some time after b11312. Assuming it for too long only costs memory.
+    ENCODER_LOGITS = 0, 12627
 
 
 @dataclass(frozen=True)

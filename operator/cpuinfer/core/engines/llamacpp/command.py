@@ -9,7 +9,8 @@ from cpuinfer.core.engines.llamacpp.tasks import pooling
 from cpuinfer.core.engines.protocol import SidecarPlan
 from cpuinfer.core.pod_contract import CHAT_TEMPLATE_FILE, ENGINE_PORT, FILES, guard_variables
 
-PROGRESS_METRIC = "llamacpp:n_decode_total"
+RUNNING_METRIC = "llamacpp:requests_processing"
+_PROGRESS_METRIC = "llamacpp:n_decode_total"
 
 # What sets each variable instead. Every one that starts with LLAMA_ARG_ stands for a flag.
 _RESERVED_VARIABLES = {
@@ -90,7 +91,8 @@ def sidecar(blueprint: Blueprint, service: str) -> SidecarPlan:
         f"--context={context}",
         f"--admitted={_admitted(blueprint)}",
         f"--largest-body={largest_body}",
-        f"--progress-metric={PROGRESS_METRIC}",
+        f"--progress-metric={_PROGRESS_METRIC}",
+        f"--running-metric={RUNNING_METRIC}",
     ]
     env = guard_variables(blueprint.model_name, model.task, blueprint.step_seconds, blueprint.spec.auth.enabled)
     return SidecarPlan(args, env)

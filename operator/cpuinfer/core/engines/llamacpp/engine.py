@@ -24,7 +24,7 @@ class LlamaCpp:
     )
     takes_prefix_router = False
     metrics = MetricNames(
-        running="llamacpp:requests_processing",
+        running=command.RUNNING_METRIC,
         waiting="llamacpp:requests_deferred",
         cache_use=(),
         preemptions=None,

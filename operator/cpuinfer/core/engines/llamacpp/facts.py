@@ -15,6 +15,8 @@ _Positive = Annotated[int, Field(ge=1, le=2**24)]
 PerLayer = _Number | Annotated[list[_Number], Field(min_length=1, max_length=MAX_LAYERS)]
 """One number for all layers, or one for each."""
 
+# -1, as llama.cpp saves it.
+_UNSET = 2**32 - 1
 _NOTABLE_TENSORS = ("token_embd.weight", "output.weight", "cls.weight", "cls.output.weight")
 # The values of general.file_type.
 _QUANTIZATIONS = {
@@ -63,6 +65,7 @@ class Facts(BaseModel):
     window_key_length: _Number = Field(0, alias="attention.key_length_swa")
     window_value_length: _Number = Field(0, alias="attention.value_length_swa")
 
+    recurrent_layers: PerLayer = Field(0, alias="attention.recurrent_layers")
     full_attention_interval: _Number = 0
     ssm_conv_kernel: _Number = Field(0, alias="ssm.conv_kernel")
     ssm_inner_size: _Number = Field(0, alias="ssm.inner_size")
@@ -124,7 +127,7 @@ def of_headers(path: str, headers: Iterator[Header]) -> Facts:
         "labels": first.lengths.get(f"{prefix}classifier.output_labels"),
         "tied_embedding_bytes": None if "output.weight" in tensors else tensors.get("token_embd.weight"),
     }
-    return Facts.parse({key: value for key, value in config.items() if value is not None}, path)
+    return Facts.parse({key: value for key, value in config.items() if value not in (None, _UNSET)}, path)
 
 
 def reduce_listing(listing: Listing) -> Listing:

@@ -64,7 +64,7 @@ class CacheShape:
             if layer < own_caches and _attends(facts, layer):
                 size = _token_bytes(facts, layer, VALUE_BYTES[key_type], VALUE_BYTES[value_type])
                 full, sliding = (full, sliding + size) if _slides(facts, layer) else (full + size, sliding)
-        states = sum(_state_bytes(facts, layer) for layer in layers if _is_recurrent(facts, layer))
+        states = sum(_state_bytes(facts) for layer in layers if _is_recurrent(facts, layer))
         return cls(full, sliding, _window(facts), states)
 
     def slot_bytes(self, context: int, batch_tokens: int) -> int:
@@ -116,20 +116,29 @@ def _slides(facts: Facts, layer: int) -> bool:
 
 
 def _attends(facts: Facts, layer: int) -> bool:
-    return facts.architecture in _ATTENTION_BESIDE_STATE or not _is_recurrent(facts, layer)
+    if facts.architecture in _ATTENTION_BESIDE_STATE:
+        return True
+    return not (_is_recurrent(facts, layer) or _is_feed_forward(facts, layer))
+
+
+def _is_feed_forward(facts: Facts, layer: int) -> bool:
+    """True for a layer of Nemotron-H that neither attends nor keeps a state."""
+    return facts.architecture.startswith("nemotron_h") and at_layer(facts.feed_forward_length, layer) > 0
 
 
 def _is_recurrent(facts: Facts, layer: int) -> bool:
     if facts.wkv_head_size or facts.architecture in _ATTENTION_BESIDE_STATE:
         return True
+    if _is_feed_forward(facts, layer):
+        return False
+    if facts.recurrent_layers:
+        return bool(at_layer(facts.recurrent_layers, layer))
     if interval := facts.full_attention_interval or _FULL_ATTENTION_INTERVALS.get(facts.architecture):
         return (layer + 1) % interval != 0
-    # Nemotron-H also has layers that are only a feed-forward network.
-    is_feed_forward = facts.architecture.startswith("nemotron_h") and at_layer(facts.feed_forward_length, layer)
-    return not _kv_heads(facts, layer) and not is_feed_forward
+    return not _kv_heads(facts, layer)
 
 
-def _state_bytes(facts: Facts, layer: int) -> int:
+def _state_bytes(facts: Facts) -> int:
     """Returns the size of one recurrent layer's state, which is kept in float32."""
     width, history = facts.embedding_length, max(0, facts.ssm_conv_kernel - 1)
     if facts.wkv_head_size:
@@ -137,7 +146,10 @@ def _state_bytes(facts: Facts, layer: int) -> int:
     elif facts.short_convolution:
         values = width * (facts.short_convolution - 1)
     elif facts.kda_head_size:
-        values = at_layer(facts.heads, layer) * facts.kda_head_size * (3 * (history or 3) + facts.kda_head_size)
+        values = at_layer(facts.heads, 0) * facts.kda_head_size * (3 * (history or 3) + facts.kda_head_size)
+    elif not facts.ssm_state_size:
+        # Linear attention keeps a square for each head.
+        values = at_layer(facts.heads, 0) * facts.key_length**2
     else:
         convolution = history * (facts.ssm_inner_size + 2 * facts.ssm_group_count * facts.ssm_state_size)
         values = convolution + facts.ssm_state_size * facts.ssm_inner_size

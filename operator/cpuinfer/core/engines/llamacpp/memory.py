@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from cpuinfer.api.quantity import GIB, MIB, gib
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.spec import EngineSpec, Spec, Task
+from cpuinfer.core.engines.llamacpp.builds import Gate, Runtime
 from cpuinfer.core.engines.llamacpp.extra_args import Extras
 from cpuinfer.core.engines.llamacpp.facts import Facts, PerLayer
 from cpuinfer.core.engines.llamacpp.kv_cache import CELL_BLOCK, CacheShape, round_up
@@ -23,9 +24,8 @@ _WHOLE_INPUT_CONTEXT = 2048
 # llama.cpp counts the cells of all slots in 32 bits.
 _LONGEST_CONTEXT = 2**22
 # The program before any model, and what it keeps for each token of the vocabulary. docs/sizing.md has the measurements.
-_PROCESS = 48 * MIB
+_PROCESS = 32 * MIB
 _VOCABULARY_ENTRY = 400
-_CANDIDATE = 12
 _PROJECTOR_WORK = 512 * MIB
 _SHARE_OF_A_LIMIT = 0.95
 
@@ -75,6 +75,7 @@ class Model:
     projector_bytes: int
     extras: Extras
     engine: EngineSpec
+    runtime: Runtime
 
     @property
     def reads_whole_inputs(self) -> bool:
@@ -105,10 +106,18 @@ class Model:
         activations = 4 * batch * (widest + 4 * facts.embedding_length)
         # The mask in two number formats, and without flash attention each head's scores.
         attention = batch * round_up(context) * (6 if self.extras.flash_attention else 4 + 4 * _largest(facts.heads))
-        # A pooling model has an output for every token, which is computed in one buffer and copied to another.
-        logits = facts.vocabulary * (slots * (8 + _CANDIDATE) if self.task == "generate" else batch * 8)
+        logits = facts.vocabulary * self._bytes_for_a_logit(slots, batch)
         projector = _PROJECTOR_WORK if self.projector_bytes else 0
         return _PROCESS + facts.vocabulary * _VOCABULARY_ENTRY + activations + attention + logits + projector
+
+    def _bytes_for_a_logit(self, slots: int, batch: int) -> int:
+        if self.task == "generate":
+            # It is computed in one buffer and copied to another, and the sampler makes a candidate of it.
+            return slots * (4 + 4 + 12)
+        # Every token of an input is an output, though nothing reads its logits.
+        if is_encoder(self.facts):
+            return 4 * batch if self.runtime.has(Gate.ENCODER_LOGITS) else 0
+        return 12 * batch
 
 
 def size_memory(spec: Spec, model: Model) -> Memory:
@@ -131,13 +140,15 @@ def size_memory(spec: Spec, model: Model) -> Memory:
         f"{_slots(slots)}, each with room for a whole context. Further requests wait; engine.maxNumSeqs changes that.",
         f"Memory: {budget}.",
     ]
+    if model.facts.indexer_key_length:
+        notes.append("The cache of this model's sparse attention is an estimate, and may be too small.")
     if request < budget.working_set:
         notes.append(f"The memory request is below the {gib(budget.working_set)}Gi in use, so the pod may be evicted.")
     return Memory(slots, context, model.batch_tokens(context), budget, request, limit, tuple(notes))
 
 
 def _check_fixed(model: Model) -> None:
-    engine, trained = model.engine, model.facts.context_length or _LONGEST_CONTEXT
+    engine, trained = model.engine, min(model.facts.context_length or _LONGEST_CONTEXT, _LONGEST_CONTEXT)
     if engine.max_model_len and engine.max_model_len > trained:
         raise Problem(
             Reason.ContextTooLong,
@@ -161,8 +172,9 @@ def _fit(model: Model, ceiling: Ceiling | None) -> tuple[int, int]:
     engine = model.engine
     longest = min(model.facts.context_length or _SHORT_CONTEXT, _LONGEST_CONTEXT)
     if engine.max_model_len:
-        longest = engine.max_model_len if model.reads_whole_inputs else min(round_up(engine.max_model_len), longest)
-        longest = max(longest, engine.max_model_len)
+        # A slot has whole blocks, and llama-server lets a request use them up to the model's own context.
+        rounded = min(round_up(engine.max_model_len), model.facts.context_length or _LONGEST_CONTEXT)
+        longest = engine.max_model_len if model.reads_whole_inputs else rounded
     elif model.reads_whole_inputs:
         longest = min(longest, engine.max_num_batched_tokens or _WHOLE_INPUT_CONTEXT)
     most_slots = engine.max_num_seqs or min(USUAL_SLOTS, model.batch_tokens(longest))

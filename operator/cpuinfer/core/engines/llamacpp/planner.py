@@ -118,7 +118,7 @@ def plan(spec: Spec, weights: Weights, cluster: Cluster, settings: Settings) -> 
     task = choose_task(facts, spec.model.task)
     projector = None if extras.without_projector else files.projector
     projector_bytes = sum(file.size for file in listing.files if file.path == projector)
-    model = Model(facts, task, listing.weight_bytes, projector_bytes, extras, spec.engine)
+    model = Model(facts, task, listing.weight_bytes, projector_bytes, extras, spec.engine, runtime)
     memory = size_memory(spec, model)
     arch = choose_architecture(spec.pod, cluster, runtime.image, _ARCHITECTURES)
     # The image chooses its kernels for the CPU when it starts, so it needs no instruction set.
