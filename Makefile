@@ -45,8 +45,8 @@ test-newer-llamacpp: $(VENV) ## Compile a newer llama.cpp, and check the planned
 	LLAMACPP=newer $(TESTBED) exec pytest tests/e2e/test_contract.py tests/e2e/test_llamacpp.py -k llamacpp
 
 bench: $(VENV) ## Measure against other settings, for two hours or more. PARTS picks some
-	$(TESTBED) up
-	$(TESTBED) exec env PYTHONPATH=.:hack:tests python -m benchmarks $(PARTS)
+	LLAMACPP=newer $(TESTBED) up
+	LLAMACPP=newer $(TESTBED) exec env PYTHONPATH=.:hack:tests python -m benchmarks $(PARTS)
 
 lint: $(VENV) ## Style, types and the direction of imports
 	$(BIN)/ruff check

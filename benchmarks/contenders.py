@@ -67,7 +67,7 @@ class Contender:
         def ready() -> bool:
             for pod in (pods := self.pods):
                 if any(status["restartCount"] for status in pod["status"].get("containerStatuses", [])):
-                    log = self.space.log(pod["metadata"]["name"], "vllm", previous="true")
+                    log = self.space.log(pod["metadata"]["name"], pod["spec"]["containers"][0]["name"], previous="true")
                     raise RuntimeError(f"{self.name} crashed:\n{log[-6000:]}")
             return bool(pods) and all(map(is_ready, pods))
 
@@ -110,10 +110,17 @@ def planned(space: Space, name: str, cpus: int = 1, **spec: Any) -> Contender:
     return Contender(space, name, f"{kinds.SERVICE_LABEL}={name},{kinds.COMPONENT_LABEL}=server")
 
 
+def planned_gguf(space: Space, name: str, **spec: Any) -> Contender:
+    """On llama.cpp, under the name that the loads send."""
+    model = {"name": DEMO_MODEL} | spec.pop("model", {})
+    Served.gguf(current(), space, name, model=model, resources=resources(1), **spec)
+    return Contender(space, name, f"{kinds.SERVICE_LABEL}={name},{kinds.COMPONENT_LABEL}=server")
+
+
 def plain(space: Space, name: str, pod: Json) -> Contender:
     """Its one probe stops once it has passed."""
     probe = {"httpGet": {"path": "/health", "port": 8000}, "periodSeconds": 1, "failureThreshold": START_SECONDS}
-    container = pod["containers"][0] | {"name": "vllm", "startupProbe": probe | {"timeoutSeconds": 10}}
+    container = {"name": "vllm"} | pod["containers"][0] | {"startupProbe": probe | {"timeoutSeconds": 10}}
     labels = {"contender": name}
     pod = pod | {"containers": [container], "terminationGracePeriodSeconds": 1, "enableServiceLinks": False}
     template = {"metadata": {"labels": labels}, "spec": pod}

@@ -64,13 +64,13 @@ def warm_up(server: Server) -> None:
         speed(server, load)
 
 
-def interleave(servers: Mapping[str, Server], loads: Sequence[Load]) -> Speeds:
+def interleave(servers: Mapping[str, Server], loads: Sequence[Load], rounds: int = ROUNDS) -> Speeds:
     """A slow load gets fewer rounds."""
     speeds: Speeds = defaultdict(list)
     names = list(servers)
     for load in loads:
         deadline = time.monotonic() + _SECONDS_PER_SERVER * len(servers)
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             for name in names:
                 time.sleep(_PAUSE_SECONDS)
                 speeds[name, load].append(speed(servers[name], load))

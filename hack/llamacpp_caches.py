@@ -23,7 +23,7 @@ _BUFFER = re.compile(r"(?:KV|RS|state) buffer size = +([\d.]+) MiB")
 # Each logged size is rounded to a hundredth of a mebibyte.
 _ROUNDING = 0.03
 # Their plans say that they are estimates.
-_SPARSE = ("deepseek4", "glm5-next")
+_SPARSE = ("deepseek4", "glm5-next", "qwen4exp")
 
 
 def make_models(folder: Path) -> list[Path]:

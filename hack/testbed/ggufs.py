@@ -1,6 +1,7 @@
 """GGUF repositories for the stand-in Hub, made once from real models with llama.cpp's own tools."""
 
 import hashlib
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,13 @@ _QUANTIZATIONS = ("Q8_0", "Q4_K_M")
 # PyPI has only the CUDA build of torch.
 _CONVERTER_PACKAGES = ("python=3.12", "pip", "pytorch ==2.10.0 cpu_*", "numpy=2.2")
 _CONVERTER_WHEELS = ("transformers==4.57.6", "sentencepiece", "protobuf")
+# The converter drops BERT's pooler, without which a reranker's scores are noise. It keeps DistilBERT's name for it.
+_KEEP_POOLER = """
+import sys
+from safetensors.torch import load, save_file
+tensors = load(open(sys.argv[1], "rb").read())
+save_file({key.replace("bert.pooler.dense", "pre_classifier"): value for key, value in tensors.items()}, sys.argv[1])
+"""
 
 
 def repository(original: str) -> str:
@@ -37,8 +45,17 @@ def _convert(original: str, folder: Path) -> None:
     say(f"Converting {original} to GGUF")
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-        unquantized = Path(scratch, "model.gguf")
-        run(python, llamacpp.source() / "convert_hf_to_gguf.py", checkpoint, "--outtype=f16", "--outfile", unquantized)
+        unquantized, copy = Path(scratch, "model.gguf"), Path(scratch, "checkpoint")
+        if "BertForSequenceClassification" in (checkpoint / "config.json").read_text():
+            run(python, "-c", _KEEP_POOLER, shutil.copytree(checkpoint, copy) / "model.safetensors")
+        run(
+            python,
+            llamacpp.source() / "convert_hf_to_gguf.py",
+            copy if copy.exists() else checkpoint,
+            "--outtype=f16",
+            "--outfile",
+            unquantized,
+        )
         for name in _QUANTIZATIONS:
             run(llamacpp.packaged() / "llama-quantize", unquantized, folder / _file_name(original, name), name)
     # Written last, so that an interrupted conversion starts again.

@@ -80,11 +80,14 @@ def test_an_answer_follows_a_json_schema(served):
 
 def test_a_tool_is_called_with_no_parser_named(served):
     tools = [{"type": "function", "function": {"name": "weather", "description": "The weather", "parameters": UNIT}}]
-    # So small a model talks first, so it is nudged towards the first token of a call.
-    with served.http() as http:
-        opening = http.post("/tokenize", json={"content": "<tool_call>"}).json()["tokens"][0]
-    options = {"tools": tools, "tool_choice": "required", "parallel_tool_calls": False, "logit_bias": {opening: 15}}
-    (call,) = chat(served, "How warm is it?", max_tokens=150, **options).choices[0].message.tool_calls
+    question = {"role": "user", "content": "How warm is it?"}
+    example = {"id": "a", "type": "function", "function": {"name": "weather", "arguments": '{"unit": "celsius"}'}}
+    # So small a model calls a tool only after it has seen that done.
+    messages = [question, {"role": "assistant", "tool_calls": [example]}] * 2 + [question]
+    options = {"tools": tools, "tool_choice": "required", "parallel_tool_calls": False, "temperature": 0}
+    with served.openai() as client:
+        answer = client.chat.completions.create(model=served.model, messages=messages, max_tokens=60, **options)
+    (call,) = answer.choices[0].message.tool_calls
     assert (call.function.name, json.loads(call.function.arguments)) == ("weather", {"unit": "celsius"})
 
 
@@ -145,6 +148,7 @@ def test_the_relevant_passage_is_ranked_first(cluster, space):
         request = {"model": served.model, "query": "How many people live in Berlin?", "documents": passages}
         results = http.post("/v1/rerank", json=request).raise_for_status().json()["results"]
     assert [result["index"] for result in results] == [1, 2, 0]
+    assert results[0]["relevance_score"] > 5
 
 
 @pytest.fixture

@@ -163,9 +163,11 @@ def test_a_rollout_behind_the_router_drops_nothing(served):
 
 
 @pytest.mark.parametrize(
-    "served", ["gguf", "gguf", "gguf", pytest.param("vllm", marks=pytest.mark.slow)], indirect=True
+    ("served", "cycle"),
+    [("gguf", 1), ("gguf", 2), ("gguf", 3), pytest.param("vllm", 1, marks=pytest.mark.slow)],
+    indirect=["served"],
 )
-def test_it_sleeps_and_only_a_request_with_the_key_wakes_it(served):
+def test_it_sleeps_and_only_a_request_with_the_key_wakes_it(served, cycle):
     served.edit(autoscaling={"idleTimeout": "20s"})
     served.reason("Sleeping")
     wait_for_servers(served, 0)

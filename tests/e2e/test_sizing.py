@@ -4,7 +4,6 @@ import json
 import math
 import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
@@ -13,6 +12,7 @@ from cpuinfer.api import quantity
 from cpuinfer.api.quantity import MIB
 from cpuinfer.core.engines.vllm.memory import BLOCK, USUAL_BATCH_TOKENS
 from support.api import eventually
+from support.memory import sampled_memory
 from support.serving import START_SECONDS, Served, restricted_space
 from testbed.stack import DEMO_MODEL
 
@@ -46,11 +46,6 @@ for path in glob.glob(sys.argv[1] + "/*.safetensors"):
     assert ctypes.CDLL(None).mincore(start, ctypes.c_size_t(len(view)), pages) == 0
     print(sum(page & 1 for page in pages.raw))
 """
-# Prints the container's usage and its inactive file cache, on either version of cgroups, until told to stop.
-SAMPLE = r"""
-cd /sys/fs/cgroup/memory 2>/dev/null && usage=memory.usage_in_bytes || { cd /sys/fs/cgroup; usage=memory.current; }
-until [ -e /tmp/sampled ]; do echo $(cat $usage) $(sed -n 's/^inactive_file //p' memory.stat); sleep 0.5; done
-"""
 
 
 @dataclass
@@ -80,18 +75,6 @@ def start_cold(served):
 
 def _container(pod):
     return pod["status"].get("containerStatuses", [{}])[0]
-
-
-@contextmanager
-def sampled_memory(served):
-    samples = []
-    with ThreadPoolExecutor() as pool:
-        output = pool.submit(served.run, "sh", "-c", SAMPLE)
-        try:
-            yield samples
-        finally:
-            served.run("touch", "/tmp/sampled")
-    samples += [tuple(map(int, line.split())) for line in output.result().splitlines()]
 
 
 def metric(http, name):

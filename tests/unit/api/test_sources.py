@@ -5,7 +5,8 @@ from pydantic import ValidationError
 
 from cpuinfer.api.listing import Failure
 from cpuinfer.api.reasons import Problem, Reason
-from cpuinfer.api.sources import FetchOrder, Source
+from cpuinfer.api.sources import FetchOrder, GgufChoice, Source
+from cpuinfer.api.spec import ModelSpec
 
 COMMIT = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 DIGEST = "sha256:" + "ab" * 32
@@ -109,3 +110,50 @@ def test_failure_carries_a_known_reason() -> None:
     assert Failure.of(Problem(Reason.ClaimFull, "full")).to_problem().reason is Reason.ClaimFull
     with pytest.raises(ValidationError):
         Failure(reason="Unheard", message="")
+
+
+@pytest.mark.parametrize(
+    ("uri", "location", "revision", "gguf", "name"),
+    [
+        ("acme/m:q8_0", "hf://acme/m", "main", {"quantization": "Q8_0"}, "acme/m"),
+        ("hf.co/acme/m:UD-Q4_K_XL", "hf://acme/m", "main", {"quantization": "UD-Q4_K_XL"}, "acme/m"),
+        ("ollama://hf.co/acme/m:latest", "hf://acme/m", "main", {}, "acme/m"),
+        ("hf://acme/m/sub/a.gguf", "hf://acme/m", "main", {"file": "sub/a.gguf"}, "acme/m"),
+        (
+            "https://huggingface.co/acme/m/resolve/v2/a.gguf?download=true",
+            "hf://acme/m",
+            "v2",
+            {"file": "a.gguf"},
+            "acme/m",
+        ),
+        ("pvc://store/models/a-Q8_0.gguf", "pvc://store/models", "", {"file": "a-Q8_0.gguf"}, "a-Q8_0"),
+        ("s3://bucket/a.gguf", "s3://bucket", "", {"file": "a.gguf"}, "a"),
+        ("ollama://qwen3:4b-q4_K_M", "oci://registry.ollama.ai/library/qwen3", "4b-q4_K_M", None, "qwen3"),
+        ("ollama://Acme/Model", "oci://registry.ollama.ai/acme/model", "latest", None, "model"),
+    ],
+)
+def test_a_uri_may_name_a_gguf(uri, location, revision, gguf, name):
+    source = Source.parse(uri)
+    assert (source.uri, source.revision, source.default_name) == (location, revision, name)
+    assert (source.gguf and source.gguf.to_json()) == gguf
+    assert Source.parse(source.uri, source.revision, source.gguf) == source
+    assert ModelSpec(uri=uri).uri == uri
+
+
+@pytest.mark.parametrize(
+    ("uri", "gguf", "message"),
+    [
+        ("acme/m:Q8_0", {"quantization": "Q4_0"}, "Both Q4_0 and Q8_0"),
+        ("acme/m", {"quantization": "Q4_0", "file": "a.gguf"}, "Both Q4_0 and a.gguf"),
+        ("acme/m", {"file": "../a.gguf"}, "The path in model.file"),
+        ("ollama://a b", {}, "ollama://name:tag"),
+    ],
+)
+def test_a_gguf_is_named_once_and_safely(uri, gguf, message):
+    with pytest.raises(Problem, match=message):
+        Source.parse(uri, None, GgufChoice(**gguf))
+
+
+def test_two_ggufs_of_one_commit_have_two_folders():
+    folders = {Source.parse(uri).folder("0" * 40) for uri in ("acme/m", "hf://acme/m/a.gguf", "hf://acme/m/b/a.gguf")}
+    assert len(folders) == 3

@@ -9,6 +9,8 @@ from cpuinfer.api.findings import Finding
 from cpuinfer.api.reasons import Reason
 from cpuinfer.core.engines.registry import ENGINES
 from cpuinfer.core.status.diagnosis import Observed, diagnose
+from cpuinfer.injected.guard import FROZEN_LINE, READY_LINE, TRIAL_FAILED_LINE
+from support import gguf
 from support.shapes import rendered
 
 RUNNING = {"state": {"running": {}}}
@@ -164,3 +166,41 @@ def test_a_claim_that_is_about_to_be_created_gets_that_minute_too(words):
     message = "0/1 nodes are available: " + words.format('persistentvolumeclaim "cache"')
     assert reason(unplaced(message, age=1)) == "Scheduling"
     assert reason(unplaced(message, age=61)) == "Unschedulable"
+
+
+KILLED = {"lastState": {"terminated": {"exitCode": 137}}, "started": False}
+FAILED_TRIAL = f"{TRIAL_FAILED_LINE}: 404 no such route\n"
+
+
+def guarded(engine, sidecar, sidecars_log="", **seen):
+    record, states = rendered(gguf.listing()), pod()
+    states["spec"] = record.template["spec"]
+    states["status"]["containerStatuses"] = [{"name": "guard", **sidecar}, {"name": "llamacpp", **engine}]
+    return diagnose(Observed([states], rendered=record, running_logs={("pod", "guard"): sidecars_log}, **seen))
+
+
+@pytest.mark.parametrize(
+    ("engine", "log", "expected"),
+    [
+        (RUNNING, f"{READY_LINE}\n{FROZEN_LINE} for 61 s.\n", "EngineFrozen"),
+        (RUNNING | KILLED, f"{FROZEN_LINE} for 61 s.\n", "EngineFrozen"),
+        (RUNNING | KILLED, f"{FROZEN_LINE} for 61 s.\n{READY_LINE}\n", "Crashed"),
+        (RUNNING, 2 * FAILED_TRIAL, "Loading"),
+        (RUNNING, 3 * FAILED_TRIAL, "TrialFailed"),
+        (RUNNING | KILLED, 3 * FAILED_TRIAL, "TrialFailed"),
+    ],
+)
+def test_the_sidecars_last_word_explains_an_engine_that_says_nothing(engine, log, expected):
+    assert guarded(engine, RUNNING, log).reason.name == expected
+
+
+def test_a_trial_that_keeps_failing_inside_vllm_is_quoted():
+    log = 3 * f'(APIServer pid=7) {FAILED_TRIAL}INFO: "GET /health/startup HTTP/1.1" 503\n'
+    finding = diagnose(Observed([pod(vllm=RUNNING)], rendered=rendered(), running_logs={VLLM: log}))
+    assert (finding.reason, "404 no such route" in finding.message) == (Reason.TrialFailed, True)
+
+
+def test_a_sidecar_that_crashes_is_not_taken_for_a_slow_load():
+    finding = guarded(RUNNING, WAITING | EXITED, exit_logs={("pod", "guard"): "No module named cpuinfer.front.sidecar"})
+    assert "No module named" in finding.message
+    assert "helperImage" in finding.message

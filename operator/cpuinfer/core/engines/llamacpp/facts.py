@@ -38,6 +38,8 @@ class Facts(BaseModel):
     vocabulary: _Positive
     has_chat_template: bool = False
     has_classifier: bool = False
+    has_pooler: bool = False
+    """True if a dense layer comes before the classifier."""
     labels: _Number = 0
     tied_embedding_bytes: int = Field(0, ge=0, le=2**40)
     """The size of the token embeddings, if they are the output layer too."""
@@ -124,6 +126,7 @@ def of_headers(path: str, headers: Iterator[Header]) -> Facts:
         "vocabulary": first.lengths.get("tokenizer.ggml.tokens"),
         "has_chat_template": "tokenizer.chat_template" in first.lengths,
         "has_classifier": "cls.weight" in tensors or "cls.output.weight" in tensors,
+        "has_pooler": "cls.weight" in tensors,
         "labels": first.lengths.get(f"{prefix}classifier.output_labels"),
         "tied_embedding_bytes": None if "output.weight" in tensors else tensors.get("token_embd.weight"),
     }

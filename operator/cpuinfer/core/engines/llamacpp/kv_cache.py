@@ -37,7 +37,7 @@ _WINDOWS = {
     "plamo3": _Windows(8),
 }
 _FULL_ATTENTION_INTERVALS = dict.fromkeys(("qwen3next", "qwen35", "qwen35moe"), 4)
-_ATTENTION_BESIDE_STATE = ("falcon-h1",)
+_ATTENTION_BESIDE_STATE = ("falcon-h1", "zaya1")
 _GEMMA3N_OWN_CACHES = 20
 
 

@@ -22,6 +22,9 @@ _NOT_A_MODEL = re.compile(r"^(\.|mtp-|eagle3-|dflash-|dspark-)|imatrix(_[a-z]+)?
 _LONGEST_PATH = 255
 _NAMES_SHOWN = 30
 
+_Models = dict[str, list[str]]
+"""The files of each model, by its path without a part's number."""
+
 
 @dataclass(frozen=True)
 class ChosenFiles:
@@ -39,7 +42,7 @@ class ChosenFiles:
 def quantization_in(path: str) -> str | None:
     """Returns the quantization that a file's path names, in upper case."""
     found = _QUANTIZATION.findall(path)
-    return found[-1].upper().replace("FP16", "F16").replace("FP32", "F32") if found else None
+    return _usual_spelling(found[-1]) if found else None
 
 
 def choose(files: Iterable[ModelFile], wanted: GgufChoice) -> ChosenFiles:
@@ -47,7 +50,7 @@ def choose(files: Iterable[ModelFile], wanted: GgufChoice) -> ChosenFiles:
     by_path = {file.path: file for file in files if len(file.path) <= _LONGEST_PATH and is_safe(file.path)}
     ggufs = sorted(path for path in by_path if path.endswith(GGUF_SUFFIX))
     projectors = [path for path in ggufs if _PROJECTOR in _name(path).lower()]
-    models: defaultdict[str, list[str]] = defaultdict(list)
+    models: _Models = defaultdict(list)
     for path in ggufs:
         if path == wanted.file or not (_PROJECTOR in _name(path).lower() or _NOT_A_MODEL.search(_name(path))):
             models[_PART.sub("", path)].append(path)
@@ -58,7 +61,7 @@ def choose(files: Iterable[ModelFile], wanted: GgufChoice) -> ChosenFiles:
             "-GGUF. For vLLM, remove engine.type, model.quantization and model.file.",
         )
 
-    model = _named(list(models), wanted.file) if wanted.file else _quantized(list(models), wanted.quantization)
+    model = _named(models, wanted.file) if wanted.file else _quantized(models, wanted.quantization)
     parts = _parts(model, models[model], wanted.file)
     projector = _projector(model, list(models), [path for path in projectors if path not in parts])
     return ChosenFiles([by_path[path] for path in parts], by_path.get(projector), by_path.get(GGUF_CHAT_TEMPLATE))
@@ -74,27 +77,35 @@ def confirm_quantization(chosen: ChosenFiles, in_header: str | None, wanted: Ggu
     return in_header
 
 
-def _named(models: list[str], file: str) -> str:
+def _named(models: _Models, file: str) -> str:
     if (model := _PART.sub("", file)) not in models:
-        raise Problem(Reason.GgufNotFound, f"there is no {file}. Set model.file to one of {_some(models)}.")
+        raise _name_a_file(f"there is no {file}.", models.values())
     return model
 
 
-def _quantized(models: list[str], quantization: str | None) -> str:
+def _quantized(models: _Models, quantization: str | None) -> str:
     labels = {model: quantization_in(model) for model in models}
-    if len(models) == 1 and not (quantization and labels[models[0]]):
-        return models[0]
+    if len(models) == 1 and not (quantization and any(labels.values())):
+        return next(iter(models))
     # Unsloth puts UD- before the quantizations that it mixes itself.
-    for label in (quantization_in(quantization), f"UD-{quantization}") if quantization else _DEFAULTS:
-        fitting = [model for model in models if label and labels[model] == label]
+    for label in (_usual_spelling(quantization), f"UD-{quantization}") if quantization else _DEFAULTS:
+        fitting = [model for model in models if labels[model] == label]
         if len(fitting) == 1:
             return fitting[0]
         if fitting:
-            raise Problem(Reason.GgufNotFound, f"several files are {label}. Set model.file to one of {_some(fitting)}.")
+            raise _name_a_file(f"several files are {label}.", (models[model] for model in fitting))
     missing = f"there is no {quantization or ' or '.join(_DEFAULTS)}."
     if present := sorted(set(filter(None, labels.values()))):
         raise Problem(Reason.GgufNotFound, f"{missing} Set model.quantization to one of {_some(present)}.")
-    raise Problem(Reason.GgufNotFound, f"{missing} Set model.file to one of {_some(models)}.")
+    raise _name_a_file(missing, models.values())
+
+
+def _name_a_file(fact: str, models: Iterable[list[str]]) -> Problem:
+    return Problem(Reason.GgufNotFound, f"{fact} Set model.file to one of {_some([parts[0] for parts in models])}.")
+
+
+def _usual_spelling(quantization: str) -> str:
+    return quantization.upper().replace("FP16", "F16").replace("FP32", "F32")
 
 
 def _parts(model: str, present: list[str], wanted_file: str | None) -> list[str]:

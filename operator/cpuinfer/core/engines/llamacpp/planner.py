@@ -14,7 +14,7 @@ from cpuinfer.core.engines.llamacpp.builds import Runtime, identify
 from cpuinfer.core.engines.llamacpp.extra_args import read_extras
 from cpuinfer.core.engines.llamacpp.facts import Facts
 from cpuinfer.core.engines.llamacpp.memory import Memory, Model, size_memory
-from cpuinfer.core.engines.llamacpp.tasks import choose_task
+from cpuinfer.core.engines.llamacpp.tasks import choose_task, task_notes
 from cpuinfer.core.planning.placement import Placement, choose_architecture, place
 from cpuinfer.core.planning.resources import container_resources, default_cpu_request, given_cpus
 from cpuinfer.core.settings import Settings
@@ -76,9 +76,7 @@ class Blueprint:
     def summary(self) -> Plan:
         """Returns the plan as the status shows it."""
         resources, memory, task = self.resources, self.memory, self.model.task
-        notes = [self.runtime.note, self._file_note()]
-        if task != "generate":
-            notes.append(f"The task is {task}; model.task changes it.")
+        notes = [self.runtime.note, self._file_note(), *task_notes(self.model.facts, task)]
         return Plan(
             revision=self.weights.listing.revision,
             task=task,

@@ -43,6 +43,16 @@ def choose_task(facts: Facts, given: Task | None) -> Task:
     return given or possible[0]
 
 
+def task_notes(facts: Facts, task: Task) -> list[str]:
+    notes = [] if task == "generate" else [f"The task is {task}; model.task changes it."]
+    if task == "rerank" and facts.architecture == "bert" and not facts.has_pooler:
+        notes.append(
+            "This GGUF lacks BERT's pooler, which llama.cpp's converter drops, so its scores are probably noise. "
+            "Serve the safetensors original, or a reranker of another family."
+        )
+    return notes
+
+
 def pooling(facts: Facts, task: Task) -> str | None:
     """Returns how llama.cpp is to make one result of an input's tokens, or None for a model that generates."""
     if task != "embed":

@@ -1,0 +1,255 @@
+"""From a GGUF's header and a spec to a plan and a pod."""
+
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cpuinfer.api import quantity
+from cpuinfer.api.quantity import GIB, MIB
+from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.core.edits.rendering import fingerprint
+from cpuinfer.core.engines.registry import ENGINES, check_balancing
+from cpuinfer.core.settings import Settings
+from support import gguf
+from support.shapes import TINY, node, rendered, service, variables
+
+SMALL = gguf.listing()
+EIGHT_B = gguf.listing(
+    gguf.model(
+        block_count=32,
+        context_length=131072,
+        embedding_length=4096,
+        feed_forward_length=14336,
+        attention__head_count=32,
+        attention__head_count_kv=8,
+    ),
+    weight_bytes=4_920_000_000,
+)
+ENCODER = gguf.listing(gguf.model("bert", context_length=512, pooling_type=1, attention__causal=False))
+RERANKER = gguf.listing(gguf.model("bert", context_length=8192, tensors=["cls.weight"]))
+
+
+def containers(listing=SMALL, **spec):
+    return rendered(listing, **spec).template["spec"]["containers"]
+
+
+def flags(listing=SMALL, **spec):
+    """Each flag, and the word after it."""
+    return {flag: word for flag, word in pairwise([*containers(listing, **spec)[0]["args"], ""]) if flag[0] == "-"}
+
+
+def shape_of(listing, **spec):
+    plan = rendered(listing, **spec).plan
+    return plan.max_num_seqs, plan.max_model_len
+
+
+def limited(memory):
+    return {"limits": {"memory": memory}}
+
+
+def test_the_files_choose_the_engine():
+    assert (rendered(SMALL).engine, rendered(TINY).engine) == ("llamacpp", "vllm")
+    with pytest.raises(Problem, match=r"UnsupportedModel: engine.type is vllm, and only llama.cpp loads"):
+        rendered(SMALL, engine={"type": "vllm"})
+
+
+def test_every_default_that_would_look_at_the_host_is_set():
+    found = flags(nodes=[node(128)], resources={"requests": {"cpu": "3500m"}})
+    expected = {"--threads": "3", "--threads-batch": "3", "--threads-http": "12", "--cache-ram": "0", "--fit": "off"}
+    assert expected.items() <= found.items()
+    assert (found["--parallel"], found["--ctx-size"], "--no-kv-unified" in found) == ("4", "32768", True)
+
+
+@pytest.mark.parametrize(
+    ("runtime", "loading", "assumed"),
+    [
+        ({}, "--load-mode", False),
+        ({"image": "mirror.example/llama.cpp:server-b10874"}, "--no-mmap", False),
+        ({"image": "mirror.example/llama.cpp:server-b10875@sha256:00"}, "--load-mode", False),
+        ({"image": "mirror.example/llama.cpp:server-v1.0.0-b12359-b1b770d"}, "--load-mode", False),
+        ({"image": "mirror.example/llama.cpp:server-v1.3.0"}, "--load-mode", False),
+        ({"image": "mirror.example/llama.cpp:server"}, "--load-mode", True),
+        ({"image": "example.com/own:1.2", "version": "b9222"}, "--no-mmap", False),
+        ({"image": "example.com/own:1.2"}, "--load-mode", True),
+    ],
+)
+def test_the_weights_are_loaded_once_with_the_flag_that_the_build_has(runtime, loading, assumed):
+    assert flags(runtime=runtime).keys() & {"--load-mode", "--no-mmap"} == {loading}
+    assert rendered(SMALL, runtime=runtime).version_assumed == assumed
+
+
+def test_the_administrator_chooses_the_default_image():
+    assert (
+        rendered(SMALL, settings=Settings(llamacpp_image="mirror/l:server-b12000")).plan.image
+        == "mirror/l:server-b12000"
+    )
+
+
+@pytest.mark.parametrize(
+    ("listing", "spec", "expected"),
+    [
+        (SMALL, {}, (4, 8192)),
+        (EIGHT_B, {}, (4, 8192)),
+        (EIGHT_B, {"engine": {"maxNumSeqs": 8}}, (8, 4096)),
+        (EIGHT_B, {"engine": {"maxModelLen": 1000}}, (4, 1024)),
+        (EIGHT_B, {"engine": {"kvCacheGiB": 8}}, (4, 16384)),
+        (EIGHT_B, {"engine": {"kvCacheGiB": 1}}, (2, 4096)),
+        (EIGHT_B, {"engine": {"kvCacheGiB": 4, "maxModelLen": 32768}}, (1, 32768)),
+        (EIGHT_B, {"engine": {"kvCacheGiB": 1, "maxNumSeqs": 8}}, (8, 1024)),
+        (EIGHT_B, {"resources": limited("6Gi")}, (1, 7680)),
+        (EIGHT_B, {"resources": limited("200Gi")}, (4, 131072)),
+        (ENCODER, {}, (4, 512)),
+        (RERANKER, {}, (4, 2048)),
+    ],
+)
+def test_the_slots_and_the_context_fit_around_what_is_fixed(listing, spec, expected):
+    assert shape_of(listing, **spec) == expected
+
+
+@settings(max_examples=150, derandomize=True, database=None, deadline=None)
+@given(
+    st.sampled_from([SMALL, EIGHT_B, ENCODER, RERANKER, gguf.listing(gguf.model("gemma2"))]),
+    st.fixed_dictionaries(
+        {},
+        optional={
+            "maxModelLen": st.integers(1, 200_000),
+            "maxNumSeqs": st.integers(1, 300),
+            "maxNumBatchedTokens": st.integers(1, 10_000),
+            "kvCacheGiB": st.integers(1, 64),
+        },
+    ),
+    st.none() | st.integers(100, 64_000),
+)
+def test_whatever_is_fixed_is_kept_or_refused(listing, engine, limit):
+    try:
+        plan = rendered(listing, engine=engine, resources=limited(f"{limit}Mi") if limit else {}).plan
+    except Problem as problem:
+        refusal = problem
+    else:
+        refusal = None
+        assert plan.max_num_seqs == engine.get("maxNumSeqs", plan.max_num_seqs)
+        assert 0 <= plan.max_model_len - engine.get("maxModelLen", plan.max_model_len) < 256
+        assert plan.kv_cache_bytes <= engine.get("kvCacheGiB", 10_000) * GIB
+        assert plan.kv_cache_bytes + listing.weight_bytes < quantity.parse(plan.memory) <= (limit or 10**9) * MIB
+    assert not refusal or refusal.reason in (Reason.ContextTooLong, Reason.InsufficientMemory, Reason.InvalidSpec)
+
+
+def test_the_memory_follows_the_extra_arguments_that_change_it():
+    def mebibytes(*arguments):
+        return quantity.parse(rendered(SMALL, engine={"extraArgs": list(arguments)}).plan.memory) // MIB
+
+    assert mebibytes("--cache_ram", "1000") == mebibytes() + 1000
+    assert mebibytes("-ctk", "q8_0", "--cache-type-v", "q8_0") - mebibytes() in (-337, -338)
+    assert mebibytes("-fa", "off") > mebibytes() + 100
+    assert containers(engine={"extraArgs": ["-cram", "1000"]})[0]["args"].count("--cache-ram") == 0
+
+
+def test_a_projector_is_loaded_and_planned_for_unless_it_is_turned_off():
+    seeing, blind = gguf.listing(projector_bytes=GIB), {"engine": {"extraArgs": ["--no-mmproj"]}}
+    assert flags(seeing)["--mmproj"].endswith("/mmproj.gguf")
+    assert "--mmproj" not in flags(seeing, **blind)
+    assert quantity.parse(rendered(seeing).plan.memory) > quantity.parse(rendered(seeing, **blind).plan.memory) + GIB
+
+
+@pytest.mark.parametrize(
+    ("listing", "given_task", "task", "pooling", "batch"),
+    [
+        (SMALL, None, "generate", None, "512"),
+        (SMALL, "embed", "embed", "last", "512"),
+        (gguf.listing(gguf.model("qwen3", pooling_type=3)), None, "embed", "last", "512"),
+        (gguf.listing(gguf.model("qwen3", pooling_type=4)), None, "rerank", "rank", "2048"),
+        (gguf.listing(gguf.model("bert", pooling_type=2)), None, "embed", "cls", "2048"),
+        (RERANKER, None, "rerank", "rank", "2048"),
+    ],
+)
+def test_the_task_is_read_from_the_header(listing, given_task, task, pooling, batch):
+    model = {"task": given_task}
+    found = flags(listing, model=model)
+    assert (rendered(listing, model=model).task, found.get("--pooling"), found["--ubatch-size"]) == (
+        task,
+        pooling,
+        batch,
+    )
+    assert ("--embeddings" in found) == (task != "generate")
+
+
+@pytest.mark.parametrize(
+    ("listing", "spec", "message"),
+    [
+        (SMALL, {"engine": {"dtype": "float32", "compile": True}}, "only vLLM has engine.dtype, engine.compile"),
+        (SMALL, {"engine": {"toolCallParser": "hermes"}}, "engine.toolCallParser.* without a parser"),
+        (
+            SMALL,
+            {"engine": {"tensorParallelSize": 2, "threadBinding": "auto"}},
+            "threadBinding, engine.tensorParallelSize",
+        ),
+        (SMALL, {"model": {"adapters": [{"name": "a", "uri": "acme/lora"}]}}, "model.adapters needs vLLM"),
+        (SMALL, {"runtime": {"image": "vllm/vllm-openai-cpu:v0.32.0"}}, "runtime.image is vLLM's"),
+        (TINY, {"runtime": {"version": "b9222"}}, "is llama.cpp's, and this model is not a GGUF"),
+        (SMALL, {"runtime": {"image": "llama.cpp:server-b5000"}}, "b5000, and b9222 is the oldest"),
+        (SMALL, {"engine": {"extraArgs": ["-c", "9"]}}, "sets -c, .* Set engine.maxModelLen"),
+        (
+            SMALL,
+            {"engine": {"extraArgs": ["--api_key=secret"]}},
+            "sets --api-key, which .* auth.apiKeySecretRef instead.$",
+        ),
+        (SMALL, {"engine": {"extraArgs": ["--temp=0.5"]}}, "joins --temp to its value"),
+        (SMALL, {"engine": {"extraArgs": ["--cache-ram", "-1"]}}, "--cache-ram takes a number"),
+        (SMALL, {"engine": {"extraArgs": ["-ctk"]}}, "--cache-type-k takes one of"),
+        (SMALL, {"pod": {"env": [{"name": "LLAMA_ARG_CTX_SIZE", "value": "1"}]}}, "Set engine.extraArgs instead"),
+        (SMALL, {"engine": {"maxModelLen": 8193}}, "ContextTooLong: .*made for 8192"),
+        (SMALL, {"model": {"task": "rerank"}}, "serves this model for generate or embed"),
+        (ENCODER, {"model": {"task": "generate"}}, "serves this model for embed"),
+        (gguf.listing(gguf.model("t5")), {}, "UnsupportedModel: .*architecture t5"),
+        (EIGHT_B, {"resources": limited("4Gi")}, r"InsufficientMemory: This model needs 4\.\d+Gi .*model.quantization"),
+        (EIGHT_B, {"engine": {"kvCacheGiB": 1, "maxModelLen": 32768}}, "1 slot of 32768 tokens take 4Gi"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(listing, spec, message):
+    with pytest.raises(Problem, match=message):
+        rendered(listing, **spec)
+
+
+def test_the_prefix_router_is_refused_by_name():
+    spec = service(balancing="PrefixAware").spec
+    check_balancing(spec, ENGINES["vllm"])
+    with pytest.raises(Problem, match="balancing: PrefixAware needs vLLM"):
+        check_balancing(spec, ENGINES["llamacpp"])
+
+
+def test_the_keys_reach_only_the_sidecar_and_the_users_settings_only_the_engine():
+    pod = {"env": [{"name": "TZ", "value": "UTC"}], "volumeMounts": [{"name": "more", "mountPath": "/more"}]}
+    engine, sidecar = containers(pod=pod | {"volumes": [{"name": "more", "emptyDir": {}}]})
+    mounts = [{mount["name"] for mount in container["volumeMounts"]} for container in (engine, sidecar)]
+    assert (mounts[0] & {"more", "api-keys"}, mounts[1]) == ({"more"}, {"tmp", "api-keys"})
+    assert ("TZ" in variables(engine), "TZ" in variables(sidecar)) == (True, False)
+
+
+def test_a_guaranteed_engine_keeps_its_pod_guaranteed():
+    equal = {"cpu": "4", "memory": "2Gi"}
+    sidecar = containers(resources={"requests": equal, "limits": equal})[1]["resources"]
+    assert sidecar["requests"] == sidecar["limits"]
+
+
+def test_a_name_stays_text():
+    engine, sidecar = containers(model={"name": "--x $(HOME)"})
+    assert engine["args"][engine["args"].index("--alias") + 1] == "--x $$(HOME)"
+    assert "--name=--x $$(HOME)" in sidecar["args"]
+
+
+def test_each_spelling_of_a_quantization_has_one_fingerprint_and_another_quantization_has_another():
+    def of(**model):
+        return fingerprint(service(model=model), None)
+
+    assert of(quantization="q8_0") == of(uri="acme/model:Q8_0") == of(uri="hf.co/acme/model:q8_0", quantization="Q8_0")
+    assert len({of(), of(quantization="Q8_0"), of(quantization="Q4_0"), of(file="a.gguf"), of(file="b.gguf")}) == 5
+
+
+@pytest.mark.parametrize(
+    ("tensors", "warns"), [(["cls.output.weight"], True), (["cls.weight", "cls.output.weight"], False)]
+)
+def test_a_reranker_that_has_lost_its_pooler_gets_a_note(tensors, warns):
+    notes = rendered(gguf.listing(gguf.model("bert", tensors=tensors))).plan.notes
+    assert any("pooler" in note for note in notes) == warns
