@@ -44,7 +44,7 @@ test-newer-llamacpp: $(VENV) ## Compile a newer llama.cpp, and check the planned
 	LLAMACPP=newer $(TESTBED) up
 	LLAMACPP=newer $(TESTBED) exec pytest tests/e2e/test_contract.py tests/e2e/test_llamacpp.py -k llamacpp
 
-bench: $(VENV) ## Measure against other settings, for two hours or more. PARTS picks some
+bench: $(VENV) ## Measure against other settings, for three hours or more. PARTS picks some
 	LLAMACPP=newer $(TESTBED) up
 	LLAMACPP=newer $(TESTBED) exec env PYTHONPATH=.:hack:tests python -m benchmarks $(PARTS)
 

@@ -15,6 +15,7 @@ from cpuinfer.core.engines.vllm.images import PROFILES, identify
 from cpuinfer.core.objects import server
 from cpuinfer.core.objects.exposure import exposure, wanted_kind
 from cpuinfer.core.settings import Settings
+from support import gguf
 from support.shapes import ONE_B, TINY, altered, decoder, inputs_for, node
 from testbed import ROOT
 
@@ -23,9 +24,16 @@ SETTINGS = Settings(helper_image="cpuinfer:golden")
 AMD64 = Cluster((node(16),))
 OPENSHIFT = Cluster((node(16),), frozenset({kinds.ROUTE, kinds.SECURITY_CONSTRAINTS}))
 
+QWEN3_4B = {
+    **{"block_count": 36, "context_length": 40960, "embedding_length": 2560, "feed_forward_length": 9728},
+    **{"attention__head_count": 32, "attention__head_count_kv": 8},
+    **{"attention__key_length": 128, "attention__value_length": 128},
+}
+
 # An example, the shape of its model, and the cluster that it is meant for.
 EXAMPLES = {
     "minimal": (TINY, AMD64),
+    "gguf": (gguf.listing(gguf.model("qwen3", **QWEN3_4B), weight_bytes=2_497_280_256), AMD64),
     "tinyllama": (ONE_B, OPENSHIFT),
     "smollm2-openeuler": (TINY, Cluster((node(4, "arm64"),))),
     "mistral-self-built": ((decoder(32, 4096, 32, 8, 14336, 32768, 32768), 14_496_080_928), AMD64),

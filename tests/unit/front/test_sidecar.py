@@ -209,7 +209,7 @@ async def test_the_engines_hook_is_held_until_the_last_request_has_ended(scene):
     for _ in range(10):
         scene.engine.steps += 1
         await asyncio.sleep(0.1)
-    assert not (hook.done() or stopping.done())
+    assert (hook.done(), stopping.done()) == (False, False)
     scene.engine.answering.set()
     assert await asyncio.gather(asked, hook, stopping) == [200, 200, None]
     assert scene.engine.paths[-1] == "stopped"
