@@ -92,6 +92,8 @@ spec:
                     - generate
                     - embed
                     - rerank
+                    - classify
+                    - transcribe
                     type: string
                   tokenSecretRef:
                     description: 'A Secret with a Hugging Face token. Default: the administrator''s shared token if this namespace
@@ -715,7 +717,7 @@ spec:
                     description: 'The program that serves the model: `vllm` or `llamacpp`.'
                     type: string
                   task:
-                    description: 'What the model serves: `generate`, `embed` or `rerank`.'
+                    description: 'What the model serves: `generate`, `embed`, `rerank`, `classify` or `transcribe`.'
                     type: string
                   modelName:
                     description: The model's own name. The service's name works in a request too.

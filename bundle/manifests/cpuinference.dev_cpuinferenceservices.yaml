@@ -417,6 +417,8 @@ spec:
                     - generate
                     - embed
                     - rerank
+                    - classify
+                    - transcribe
                     type: string
                   tokenSecretRef:
                     description: 'A Secret with a Hugging Face token. Default: the administrator''s shared token if this namespace
@@ -796,7 +798,7 @@ spec:
                     description: The pinned commit or digest of the weights.
                     type: string
                   task:
-                    description: 'What the model serves: `generate`, `embed` or `rerank`.'
+                    description: 'What the model serves: `generate`, `embed`, `rerank`, `classify` or `transcribe`.'
                     type: string
                   threads:
                     description: OpenMP threads for each worker.

@@ -469,6 +469,8 @@ spec:
                     - generate
                     - embed
                     - rerank
+                    - classify
+                    - transcribe
                     type: string
                   tokenSecretRef:
                     description: 'A Secret with a Hugging Face token. Default: the
@@ -871,7 +873,8 @@ spec:
                     description: The pinned commit or digest of the weights.
                     type: string
                   task:
-                    description: 'What the model serves: `generate`, `embed` or `rerank`.'
+                    description: 'What the model serves: `generate`, `embed`, `rerank`,
+                      `classify` or `transcribe`.'
                     type: string
                   threads:
                     description: OpenMP threads for each worker.

@@ -18,7 +18,7 @@ from cpuinfer.api.fields import (
     rules,
 )
 
-Task = Literal["generate", "embed", "rerank"]
+Task = Literal["generate", "embed", "rerank", "classify", "transcribe"]
 EngineType = Literal["vllm", "llamacpp"]
 Dtype = Literal["bfloat16", "float32", "float16"]
 ProfileName = Literal["redhat", "upstream", "openeuler", "community", "custom"]

@@ -15,7 +15,7 @@ class Plan(Model):
     engine: str | None = None
     """The program that serves the model: `vllm` or `llamacpp`."""
     task: str | None = None
-    """What the model serves: `generate`, `embed` or `rerank`."""
+    """What the model serves: `generate`, `embed`, `rerank`, `classify` or `transcribe`."""
     model_name: str | None = None
     """The model's own name. The service's name works in a request too."""
     image: str
