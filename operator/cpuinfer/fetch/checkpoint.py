@@ -12,7 +12,7 @@ from cpuinfer.api.base import Json
 from cpuinfer.api.listing import Listing, ModelFile
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.core.edits.listing_limits import check_files
-from cpuinfer.core.engines.vllm.config_facts import adapter_facts, model_facts
+from cpuinfer.core.engines.vllm.config_facts import adapter_facts, file_facts
 from cpuinfer.core.engines.vllm.model_files import (
     SENTENCE_CONFIG,
     ChosenFiles,
@@ -39,7 +39,7 @@ def list_files(store: Store, snapshot: Snapshot, *, adapter: bool) -> list[Model
 def read_listing(store: Store, snapshot: Snapshot, *, adapter: bool) -> Listing:
     """Chooses a model's files and reads what planning needs."""
     pin = snapshot.pin
-    reduce = adapter_facts if adapter else model_facts
+    reduce = adapter_facts if adapter else file_facts
     config = _read_config(store, pin, config_file(snapshot.files, adapter=adapter), reduce)
     choice = _choose(store, snapshot, adapter)
     check_files(choice.files)

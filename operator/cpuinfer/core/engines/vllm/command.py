@@ -64,7 +64,7 @@ def entry_point(blueprint: Blueprint) -> list[str]:
 
 def arguments(blueprint: Blueprint, service: str, ipv6: bool) -> list[str]:
     """Returns the container's `args`. Raises a Problem for a setting that this version of vLLM cannot take."""
-    spec, runtime, memory = blueprint.spec, blueprint.runtime, blueprint.memory
+    spec, runtime, shape, memory = blueprint.spec, blueprint.runtime, blueprint.shape, blueprint.memory
     engine, path = spec.engine, blueprint.weights[0].path(service)
     if engine.compile and not runtime.has(Gate.COMPILATION):
         raise Problem(Reason.InvalidSpec, f"engine.compile: {Gate.COMPILATION.explain(runtime.version)}. Remove it.")
@@ -77,9 +77,10 @@ def arguments(blueprint: Blueprint, service: str, ipv6: bool) -> list[str]:
         "--middleware": f"{GUARD_MODULE}.Guard",
         "--dtype": blueprint.hardware.dtype,
         # Some encoders have fewer positions than they declare, and vLLM knows which.
-        "--max-model-len": memory.context if blueprint.shape.attention_layers else engine.max_model_len,
+        "--max-model-len": memory.context if shape.attention_layers else engine.max_model_len,
         "--max-num-seqs": memory.batch.requests,
-        "--max-num-batched-tokens": engine.max_num_batched_tokens,
+        # vLLM lowers its default to what the requests' contexts add up to, which may be less than one clip of sound.
+        "--max-num-batched-tokens": memory.batch.tokens if shape.source_tokens else engine.max_num_batched_tokens,
         "--tensor-parallel-size": engine.tensor_parallel_size,
         "--tool-call-parser": engine.tool_call_parser,
         "--chat-template": spec.model.chat_template and f"{FILES}/{CHAT_TEMPLATE_FILE}",
@@ -100,7 +101,7 @@ def arguments(blueprint: Blueprint, service: str, ipv6: bool) -> list[str]:
         *_name_arguments(served_names(blueprint, service)),
         *(f"{flag}={value}" for flag, value in values.items() if value is not None),
         *switches,
-        *_task_arguments(blueprint),
+        *blueprint.flags.arguments,
         *engine.extra_args,
     ]
 
@@ -181,17 +182,6 @@ def _planned(where: str, name: str, field: str | None) -> Problem:
 
 def _name_arguments(names: list[str]) -> list[str]:
     return [f"--served-model-name={names[0]}"] if len(names) == 1 else ["--served-model-name", *names]
-
-
-def _task_arguments(blueprint: Blueprint) -> list[str]:
-    shape = blueprint.shape
-    if shape.task == "generate":
-        return []
-    if not blueprint.runtime.has(Gate.RUNNER_FLAG):
-        return ["--task=embed" if shape.task == "embed" else "--task=score"]
-    if not shape.causal_checkpoint:
-        return ["--runner=pooling"]
-    return ["--runner=pooling", "--convert=embed" if shape.task == "embed" else "--convert=classify"]
 
 
 def _adapter_arguments(blueprint: Blueprint, service: str) -> list[str]:

@@ -19,10 +19,11 @@ _VALUE_KEYS = (
     *("hidden_size", "n_embd", "d_model", "dim", "intermediate_size", "n_inner", "ffn_dim", "hidden_dim"),
     *("num_attention_heads", "n_head", "n_heads", "num_key_value_heads", "num_kv_heads", "n_kv_heads"),
     *("multi_query", "head_dim", "kv_lora_rank", "qk_rope_head_dim", "mamba_d_state", "ssm_state_size"),
+    *("decoder_layers", "decoder_attention_heads", "max_source_positions"),
     *("model_max_length", "sliding_window", "use_sliding_window", *CONTEXT_KEYS, *EXPERT_KEYS),
 )
 # Of these, only their presence counts.
-_MARKERS = ("auto_map", "vision_config", "audio_config")
+_MARKERS = ("auto_map", "vision_config", "audio_config", "classifier_from_token")
 _LANGUAGE_SECTIONS = ("llm_config", "text_config")
 _ROPE_SECTIONS = ("rope_parameters", "rope_scaling")
 _QUANTIZATION = "quantization_config"
@@ -50,9 +51,26 @@ def model_facts(config: Json) -> Json:
     """Returns the keys of a model's config that planning reads. Raises a Problem for a malformed one."""
     facts = _language_facts(config)
     facts |= {key: _language_facts(section(config, key)) for key in _LANGUAGE_SECTIONS if key in config}
+    if labels := label_count(config):
+        facts["num_labels"] = labels
     if (size := len(json.dumps(facts))) > _MAX_BYTES:
         raise malformed("the model's dimensions", f"take {size} bytes, over the limit of {_MAX_BYTES >> 10} KiB")
     return facts
+
+
+def file_facts(config: Json) -> Json:
+    """Returns `model_facts` of a config as its file has it, where a classifier that names no labels has two."""
+    return model_facts({"num_labels": 2} | config)
+
+
+def label_count(config: Json) -> int | None:
+    """The number of a classifier's labels. None for another model, or if the config does not tell."""
+    if "SequenceClassification" not in str(config.get("architectures")):
+        return None
+    count = len(section(config, "id2label")) or config.get("num_labels")
+    if count is not None and (type(count) is not int or not 0 < count < _LARGEST_NUMBER):
+        raise malformed("num_labels", "is not a positive number")
+    return count
 
 
 def adapter_facts(config: Json) -> Json:

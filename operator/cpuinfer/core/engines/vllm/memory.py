@@ -7,6 +7,7 @@ from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.spec import Dtype, EngineSpec, Spec
 from cpuinfer.core.engines.vllm.images import Runtime
 from cpuinfer.core.engines.vllm.model_config import Shape
+from cpuinfer.core.engines.vllm.tasks import POOLING_TASKS
 from cpuinfer.core.engines.vllm.threads import Compute
 from cpuinfer.core.engines.vllm.versions import Gate
 from cpuinfer.core.planning.resources import Ceiling, memory_ceiling, memory_request_and_limit
@@ -91,11 +92,15 @@ class _KvCache:
         return max(0, size_gib * GIB - self.state_bytes) // self.token_bytes // BLOCK * BLOCK
 
     def size_gib(self, tokens: int) -> int:
-        return _divide_up(_divide_up(tokens, BLOCK) * BLOCK * self.token_bytes + self.state_bytes, GIB)
+        return _divide_up(_whole_blocks(tokens) * self.token_bytes + self.state_bytes, GIB)
 
 
 def _divide_up(number: int, divisor: int) -> int:
     return -(-number // divisor)
+
+
+def _whole_blocks(tokens: int) -> int:
+    return _divide_up(tokens, BLOCK) * BLOCK
 
 
 def size_memory(
@@ -121,9 +126,11 @@ def size_memory(
     if shape.attention_layers:
         cache = _kv_cache(shape, width, compute.workers)
         room_gib = (ceiling.size - budget.needed) // GIB // compute.workers if ceiling else None
-        kv_gib, context = _fit(engine, shape, cache, batch, room_gib)
+        fit = _fit_encoder_decoder if shape.source_tokens else _fit
+        kv_gib, context = fit(engine, shape, cache, batch, room_gib)
         kv_tokens = cache.tokens(kv_gib)
-        kv_note = f"{kv_gib}Gi of KV cache holds {kv_tokens} tokens, or {kv_tokens // context} of the longest requests."
+        requests = kv_tokens // (context + shape.source_tokens)
+        kv_note = f"{kv_gib}Gi of KV cache holds {kv_tokens} tokens, or {requests} of the longest requests."
     else:
         least_gib = 0 if runtime.has(Gate.EMPTY_KV_CACHE) else 1
         kv_gib, kv_tokens = engine.kv_cache_gib or least_gib, 0
@@ -141,8 +148,15 @@ def size_memory(
 
 
 def _batch(engine: EngineSpec, shape: Shape, runtime: Runtime, workers: int) -> Batch:
-    whole_prompts = bool(shape.latent_size) or not shape.attention_layers or not runtime.has(Gate.CHUNKED_PROMPTS)
+    chunked = runtime.has(Gate.CHUNKED_PROMPTS) and shape.attention_layers
+    whole_prompts = bool(shape.latent_size or shape.source_tokens or not chunked)
     tokens = engine.max_num_batched_tokens or USUAL_BATCH_TOKENS * workers
+    if engine.max_num_batched_tokens and tokens < shape.source_tokens:
+        raise Problem(
+            Reason.InvalidSpec,
+            f"engine.maxNumBatchedTokens is {tokens}, and vLLM reads each clip of sound as {shape.source_tokens} "
+            "tokens in one step. Raise it, or remove it.",
+        )
     if whole_prompts:
         usual = min(shape.context or USUAL_CONTEXT, USUAL_CONTEXT) if shape.attention_layers else shape.context
         prompt = engine.max_model_len or usual or _USUAL_ENCODER_CONTEXT
@@ -152,7 +166,7 @@ def _batch(engine: EngineSpec, shape: Shape, runtime: Runtime, workers: int) -> 
                 f"engine.maxNumBatchedTokens is {tokens}, and vLLM reads this model's prompts of up to {prompt} tokens "
                 "in one step. Raise it, remove it, or lower engine.maxModelLen.",
             )
-        tokens = max(tokens, prompt)
+        tokens = max(tokens, prompt, shape.source_tokens)
     requests = engine.max_num_seqs or min(USUAL_BATCH_REQUESTS, tokens)
     if requests > tokens:
         raise Problem(
@@ -173,7 +187,7 @@ def _loaded_bytes(shape: Shape, width: int) -> int:
 def _runtime_bytes(shape: Shape, width: int, batch: Batch, compute: Compute, compiled: bool) -> int:
     # One layer's activations at a time, and each request's logits while sampling.
     activations = batch.tokens * (4 * shape.intermediate + 8 * shape.hidden * compute.workers) * width
-    logits = batch.requests * shape.vocabulary * _SORTED_LOGIT if shape.task == "generate" else 0
+    logits = 0 if shape.task in POOLING_TASKS else batch.requests * shape.vocabulary * _SORTED_LOGIT
     # oneDNN repacks every matrix, and for the embeddings and the head vLLM keeps the original too.
     repacked = 2 * shape.vocabulary * shape.hidden * width
     worker_processes = 0 if compute.single_process else compute.workers
@@ -217,6 +231,25 @@ def _fit(engine: EngineSpec, shape: Shape, cache: _KvCache, batch: Batch, room_g
         )
     shared_evenly = tokens // users // BLOCK * BLOCK
     return kv_gib, engine.max_model_len or min(longest, max(usual, shared_evenly), tokens - BLOCK)
+
+
+def _fit_encoder_decoder(
+    engine: EngineSpec, shape: Shape, cache: _KvCache, batch: Batch, room_gib: int | None
+) -> tuple[int, int]:
+    """Returns the KV cache's size in GiB, and the context, which is too short to be worth shortening."""
+    context = engine.max_model_len or min(shape.context or USUAL_CONTEXT, batch.tokens)
+    # vLLM checks at its start that the cache holds a whole step of the encoder's output, beside the context.
+    least_gib = cache.size_gib(_whole_blocks(context) + _whole_blocks(batch.tokens) + BLOCK)
+    if engine.kv_cache_gib and engine.kv_cache_gib < least_gib:
+        raise Problem(
+            Reason.ContextTooLong,
+            f"engine.kvCacheGiB is {engine.kv_cache_gib}, and no request fits in that. "
+            f"Raise it to {least_gib}, or remove it to have it sized.",
+        )
+    request = _whole_blocks(context) + _whole_blocks(shape.source_tokens)
+    usual_gib = cache.size_gib(min(USUAL_USERS, batch.requests) * request + BLOCK)
+    fitting_gib = usual_gib if room_gib is None else min(usual_gib, room_gib)
+    return engine.kv_cache_gib or max(least_gib, fitting_gib), context
 
 
 def _too_small(engine: EngineSpec, budget: Budget, ceiling: Ceiling) -> Problem:

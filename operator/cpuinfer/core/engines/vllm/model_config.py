@@ -17,6 +17,7 @@ from cpuinfer.core.engines.vllm.config_facts import (
     quantization_facts,
     section,
 )
+from cpuinfer.core.engines.vllm.tasks import POOLING_TASKS, find_task
 
 # Each is far above any model's. Together they keep every number of a plan within what Kubernetes can store.
 _LONGEST_CONTEXT = 2**31 - 1
@@ -26,6 +27,9 @@ _WIDEST_HEAD = 2**16
 _WIDEST_LAYER = 2**20
 _LARGEST_VOCABULARY = 2**24
 _MOST_VALUES_FOR_A_TOKEN = 2**28
+
+_LAYER_KEYS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
+_WHISPER_SOURCE_TOKENS = 1500
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Shape:
     """Under latent attention, what one token keeps in one layer."""
     state_size: int
     """The values that one request keeps in all recurrent layers."""
+    source_tokens: int
+    """In an encoder-decoder, the encoder's output, which each request keeps in the KV cache too. Otherwise zero."""
     context: int | None
     checkpoint_bytes: int
     stored_width: int
@@ -106,17 +112,19 @@ def read_shape(listing: Listing, task: Task | None) -> Shape:
     config, outer = _Config(language, MODEL_KEYS), _Config(listing.config, MODEL_KEYS)
     architectures = str(outer.get("architectures"))
     causal = "CausalLM" in architectures or "LMHead" in architectures
-    task = task or _task(listing, outer, architectures)
+    task = task or find_task(listing)
 
-    layers = config.need("num_hidden_layers", "n_layer", "n_layers", "num_layers", guess=32, most=_MOST_LAYERS)
+    layers = config.find("decoder_layers", most=_MOST_LAYERS) or config.need(*_LAYER_KEYS, guess=32, most=_MOST_LAYERS)
     hidden = config.need("hidden_size", "n_embd", "d_model", "dim", guess=4096, most=_WIDEST_LAYER)
-    heads = config.need("num_attention_heads", "n_head", "n_heads", guess=1, most=_MOST_HEADS)
+    heads = config.need(
+        "num_attention_heads", "n_head", "n_heads", "decoder_attention_heads", guess=1, most=_MOST_HEADS
+    )
     intermediate = (
         config.find("intermediate_size", "n_inner", "ffn_dim", "hidden_dim", most=_WIDEST_LAYER) or 4 * hidden
     )
     vocabulary = config.find("vocab_size", most=_LARGEST_VOCABULARY) or 262144
     kv_heads = config.find("num_key_value_heads", "num_kv_heads", "n_kv_heads", most=_MOST_HEADS)
-    encoder = task != "generate" and not causal and not kv_heads
+    encoder = task in POOLING_TASKS and not causal and not kv_heads
     recurrent_layers = 0 if encoder else _recurrent_layers(config, layers)
     state_width = config.find("mamba_d_state", "ssm_state_size", most=_WIDEST_HEAD) if recurrent_layers else None
     latent_rank = config.find("kv_lora_rank", most=_WIDEST_HEAD)
@@ -140,6 +148,7 @@ def read_shape(listing: Listing, task: Task | None) -> Shape:
         head_size=config.find("head_dim", most=_WIDEST_HEAD) or math.ceil(hidden / heads),
         latent_size=latent_rank and latent_rank + (config.find("qk_rope_head_dim", most=_WIDEST_HEAD) or 64),
         state_size=recurrent_layers * 2 * hidden * (state_width or 128),
+        source_tokens=_source_tokens(config),
         context=min(filter(None, (context, listing.max_seq_length)), default=None),
         checkpoint_bytes=listing.weight_bytes,
         stored_width=4 if maybe_float32 and listing.weight_bytes >= 3.5 * fewest_values else 2,
@@ -163,14 +172,10 @@ def _check_products(shape: Shape) -> None:
         raise malformed("max_position_embeddings", f"is over an encoder's limit of {_LONGEST_ENCODER_CONTEXT}")
 
 
-def _task(listing: Listing, outer: _Config, architectures: str) -> Task:
-    if "SequenceClassification" in architectures:
-        return "rerank"
-    if any(file.path == "modules.json" for file in listing.files):
-        return "embed"
-    # A bare `...Model` has no head to generate with.
-    headless = architectures.endswith(("Model']", "MaskedLM']")) and "LMHead" not in architectures
-    return "embed" if headless and not outer.has("auto_map") else "generate"
+def _source_tokens(config: _Config) -> int:
+    if config.get("model_type") != "whisper":
+        return 0
+    return config.find("max_source_positions", most=_LONGEST_ENCODER_CONTEXT) or _WHISPER_SOURCE_TOKENS
 
 
 def _recurrent_layers(config: _Config, layers: int) -> int:

@@ -9,7 +9,8 @@ from cpuinfer.api.reasons import Problem
 from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
-from cpuinfer.core.engines.vllm import compilation
+from cpuinfer.core.engines.vllm import compilation, pooling
+from cpuinfer.core.engines.vllm.flags import Flags
 from cpuinfer.core.engines.vllm.hardware import Hardware, choose_hardware
 from cpuinfer.core.engines.vllm.images import Runtime, identify
 from cpuinfer.core.engines.vllm.memory import Memory, size_memory
@@ -36,6 +37,7 @@ class Blueprint:
     hardware: Hardware
     compute: Compute
     memory: Memory
+    flags: Flags
     notes: tuple[str, ...] = ()
 
     @property
@@ -87,6 +89,7 @@ class Blueprint:
                 self.hardware.placement.note,
                 self.hardware.dtype_note,
                 *self.shape.notes,
+                *self.flags.notes,
                 *self.memory.notes,
                 *self.compute.notes,
                 *self.notes,
@@ -102,7 +105,8 @@ def plan(spec: Spec, weights: list[Weights], cluster: Cluster, settings: Setting
     hardware = choose_hardware(spec, shape, runtime, cluster, adapter_bytes)
     compute = size_compute(spec, shape, runtime, hardware.placement.largest_node_cpus)
     memory = size_memory(spec, shape, hardware.dtype, runtime, compute, adapter_bytes)
-    blueprint = Blueprint(spec, weights, runtime, shape, hardware, compute, memory)
+    flags = pooling.task_flags(spec, weights[0].listing, shape, runtime)
+    blueprint = Blueprint(spec, weights, runtime, shape, hardware, compute, memory, flags)
     return _compile_if_it_pays(blueprint, adapter_bytes) if spec.engine.compile is None else blueprint
 
 

@@ -33,6 +33,8 @@ class Gate(Enum):
     SHUTDOWN_TIMEOUT = "--shutdown-timeout", (0, 18, 0)
     TASK_FLAG = "--task", _FIRST, (0, 13, 0)
     RUNNER_FLAG = "--runner", (0, 10, 1)
+    # It may have come earlier. 0.18 is the oldest source in which it was found.
+    SCORE_TEMPLATE = "a template for a reranker's prompt", (0, 18, 0)
     # Each of these three may have gone earlier. 0.18 is the oldest source in which it was found missing.
     LOG_REQUESTS_FLAG = "--disable-log-requests", _FIRST, (0, 18, 0)
     GUIDED_DECODING_FLAG = "--guided-decoding-backend", _FIRST, (0, 18, 0)

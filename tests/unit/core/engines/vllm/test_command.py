@@ -3,7 +3,7 @@
 import pytest
 
 from cpuinfer.api.reasons import Problem, Reason
-from support.shapes import ENCODER, TINY, node, rendered, variables, vllm
+from support.shapes import ENCODER, TINY, altered, node, rendered, variables, vllm
 
 RED_HAT = {"image": "registry.redhat.io/rhaii/vllm-cpu-rhel9:3.4.0"}
 MODULE = ["python", "-m", "vllm.entrypoints.openai.api_server"]
@@ -58,7 +58,9 @@ def test_the_preload_is_the_users_the_profiles_or_the_images_own(runtime, preloa
         (TINY, "generate", "0.32.0", []),
         (ENCODER, "embed", "0.32.0", ["--runner=pooling"]),
         (TINY, "embed", "0.32.0", ["--runner=pooling", "--convert=embed"]),
-        (TINY, "rerank", "0.32.0", ["--runner=pooling", "--convert=classify"]),
+        (altered(TINY, model_type="qwen3"), "rerank", "0.32.0", ["--runner=pooling", "--convert=classify"]),
+        (ENCODER, "classify", "0.32.0", ["--runner=pooling"]),
+        (ENCODER, "classify", "0.9.1", ["--task=classify"]),
         (ENCODER, "embed", "0.9.1", ["--task=embed"]),
         (ENCODER, "rerank", "0.9.1", ["--task=score"]),
     ],

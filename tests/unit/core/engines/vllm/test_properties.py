@@ -163,7 +163,7 @@ COUNTED = ("maxModelLen", "maxNumSeqs", "maxNumBatchedTokens", "kvCacheGiB", "th
             version=one_of("0.0", "v1.2.3.4", "0.18.post1", "0.9-rc1", "9" * 30 + ".0"),
         ),
         resources=some(requests=amounts, limits=amounts),
-        model=some(task=one_of("generate", "embed", "rerank")),
+        model=some(task=one_of("generate", "embed", "rerank", "classify", "transcribe")),
     )
 )
 def test_any_numbers_give_a_plan_or_a_refusal(spec):
