@@ -6,7 +6,7 @@ BIN     := .venv/bin
 VENV    := .venv/.installed
 TESTBED := PYTHONPATH=hack $(BIN)/python -m testbed
 
-.PHONY: help demo demo-gguf demo-down test test-full test-unit test-fetch test-api test-older-vllm test-newer-llamacpp bench lint generate constraints image
+.PHONY: help demo demo-gguf demo-down test test-full test-unit test-fetch test-api test-older-vllm test-newer-llamacpp test-kv-sizes bench lint generate constraints image
 .NOTPARALLEL:
 
 help:
@@ -43,6 +43,9 @@ test-newer-llamacpp: $(VENV) ## Compile a newer llama.cpp, and check the planned
 	PYTHONPATH=hack $(BIN)/python hack/llamacpp_caches.py
 	LLAMACPP=newer $(TESTBED) up
 	LLAMACPP=newer $(TESTBED) exec pytest tests/e2e/test_contract.py tests/e2e/test_llamacpp.py -k llamacpp
+
+test-kv-sizes: $(VENV) ## Hold the KV cache's size against vLLM's config code. SITE_PACKAGES may name a copy of vLLM
+	PYTHONPATH=hack $(BIN)/python hack/kv_sizes.py $(if $(SITE_PACKAGES),--site-packages=$(SITE_PACKAGES))
 
 bench: $(VENV) ## Measure against other settings, for three hours or more. PARTS picks some
 	LLAMACPP=newer $(TESTBED) up

@@ -19,21 +19,31 @@ _VALUE_KEYS = (
     *("hidden_size", "n_embd", "d_model", "dim", "intermediate_size", "n_inner", "ffn_dim", "hidden_dim"),
     *("num_attention_heads", "n_head", "n_heads", "num_key_value_heads", "num_kv_heads", "n_kv_heads"),
     *("multi_query", "head_dim", "kv_lora_rank", "qk_rope_head_dim", "mamba_d_state", "ssm_state_size"),
-    *("decoder_layers", "decoder_attention_heads", "max_source_positions"),
+    *("decoder_layers", "decoder_attention_heads", "max_source_positions", "padded_vocab_size", "ffn_hidden_size"),
+    *("n_head_kv", "num_attention_groups", "multi_query_attention", "multi_query_group_num"),
+    *("new_decoder_architecture", "attention_head_dim", "hidden_size_per_head", "kv_channels", "qk_nope_head_dim"),
+    *("global_head_dim", "num_global_key_value_heads", "attention_k_eq_v", "loop_num", "total_ut_steps"),
+    *("hybrid_override_pattern", "attn_layer_indices", "full_attn_idxs", "full_attention_interval"),
+    *("attn_layer_period", "attn_layer_offset"),
     *("model_max_length", "sliding_window", "use_sliding_window", *CONTEXT_KEYS, *EXPERT_KEYS),
 )
 # Of these, only their presence counts.
 _MARKERS = ("auto_map", "vision_config", "audio_config", "classifier_from_token")
-_LANGUAGE_SECTIONS = ("llm_config", "text_config")
+_THINKER = "thinker_config"
+LANGUAGE_SECTIONS = (_THINKER, "language_config", "llm_config", "text_config")
+"""Where a multimodal config keeps its language model. The first holds one of the others."""
+_PER_LAYER = "per_layer_config"
 _ROPE_SECTIONS = ("rope_parameters", "rope_scaling")
 _QUANTIZATION = "quantization_config"
 
-MODEL_KEYS = frozenset((*_VALUE_KEYS, *_MARKERS, *_ROPE_SECTIONS, _QUANTIZATION))
+MODEL_KEYS = frozenset((*_VALUE_KEYS, *_MARKERS, *_ROPE_SECTIONS, _QUANTIZATION, _PER_LAYER))
+LAYER_KEYS = frozenset(("num_key_value_heads", "head_dim"))
 ROPE_KEYS = frozenset(("rope_type", "type", "factor", "original_max_position_embeddings"))
 
 _LARGEST_NUMBER = 2**63
 _LONGEST_SEQUENCE = 2**24
 _LONGEST_TEXT = 200
+_MOST_OWN_LAYERS = 512
 _MAX_VALUE_BYTES = 16 << 10
 _MAX_BYTES = 64 << 10
 
@@ -49,8 +59,9 @@ def reduce_listing(listing: Listing, *, adapter: bool) -> Listing:
 
 def model_facts(config: Json) -> Json:
     """Returns the keys of a model's config that planning reads. Raises a Problem for a malformed one."""
-    facts = _language_facts(config)
-    facts |= {key: _language_facts(section(config, key)) for key in _LANGUAGE_SECTIONS if key in config}
+    facts = _nested_facts(config)
+    if _THINKER in config:
+        facts[_THINKER] = _nested_facts(section(config, _THINKER))
     if labels := label_count(config):
         facts["num_labels"] = labels
     if (size := len(json.dumps(facts))) > _MAX_BYTES:
@@ -118,13 +129,26 @@ def malformed(key: str, fact: str, file: str = MODEL_CONFIG) -> Problem:
     )
 
 
+def _nested_facts(config: Json) -> Json:
+    nested = {key: _language_facts(section(config, key)) for key in LANGUAGE_SECTIONS if key in config}
+    return _language_facts(config) | nested
+
+
 def _language_facts(config: Json) -> Json:
     facts = _pick(config, *_VALUE_KEYS)
     facts |= {key: {} for key in _MARKERS if key in config}
     facts |= {key: _rope_facts(section(config, key)) for key in _ROPE_SECTIONS if key in config}
+    if layers := section(config, _PER_LAYER):
+        facts[_PER_LAYER] = _per_layer_facts(layers)
     if _QUANTIZATION in config:
         facts[_QUANTIZATION] = quantization_facts(section(config, _QUANTIZATION))
     return facts
+
+
+def _per_layer_facts(layers: Json) -> Json:
+    if len(layers) > _MOST_OWN_LAYERS or not all(isinstance(layer, dict) for layer in layers.values()):
+        raise malformed(_PER_LAYER, f"is not an object for each of at most {_MOST_OWN_LAYERS} layers")
+    return {str(index): _pick(layer, *sorted(LAYER_KEYS)) for index, layer in enumerate(layers.values())}
 
 
 def _rope_facts(rope: Json) -> Json:

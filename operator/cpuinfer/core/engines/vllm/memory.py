@@ -196,9 +196,8 @@ def _runtime_bytes(shape: Shape, width: int, batch: Batch, compute: Compute, com
 
 
 def _kv_cache(shape: Shape, width: int, workers: int) -> _KvCache:
-    per_layer = shape.latent_size or 2 * _divide_up(shape.kv_heads, workers) * shape.head_size
     # Recurrent state is kept in float32, in pages of the same cache.
-    return _KvCache(shape.attention_layers * per_layer * width, USUAL_USERS * shape.state_size * 4)
+    return _KvCache(shape.token_values(workers) * width, USUAL_USERS * shape.state_size * 4)
 
 
 def _fit(engine: EngineSpec, shape: Shape, cache: _KvCache, batch: Batch, room_gib: int | None) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from cpuinfer.core.engines.vllm.config_facts import label_count
 POOLING_TASKS = ("embed", "rerank", "classify")
 # vLLM gives these no chat. Other models of speech do both, and chat unless model.task says otherwise.
 _ONLY_TRANSCRIBING = ("Whisper", "CohereAsr", "FireRedASR", "FunASR", "MossTranscribe")
+_HEADED = ("LMHead", "ChatGLM", "OmniModel")
 
 
 def find_task(listing: Listing) -> Task:
@@ -21,5 +22,5 @@ def find_task(listing: Listing) -> Task:
     if "modules.json" in paths:
         return "rerank" if any("_LogitScore/" in path for path in paths) else "embed"
     # A bare `...Model` has no head to generate with.
-    headless = architectures.endswith(("Model']", "MaskedLM']")) and "LMHead" not in architectures
+    headless = architectures.endswith(("Model']", "MaskedLM']")) and not any(name in architectures for name in _HEADED)
     return "embed" if headless and "auto_map" not in listing.config else "generate"

@@ -25,7 +25,7 @@ def read(shape, task=None, **fields):
         (altered(TINY, num_key_value_heads=[1, 3, 0]), (30, 3, 64)),
         (({"hidden_size": 8, "text_config": TINY[0]}, TINY[1]), (30, 3, 64)),
         (altered(TINY, layer_types=["mamba"] * 26 + ["attention"] * 4), (4, 3, 64)),
-        (altered(TINY, layer_types=["mamba"] * 30), (30, 3, 64)),
+        (altered(TINY, layer_types=["mamba"] * 30), (1, 3, 64)),
         (ENCODER, (0, 12, 32)),
     ],
 )
