@@ -41,6 +41,7 @@ CHANGES = [
     ("engine.tensorParallelSize", 3, {}),
     ("engine.compile", False, {}),
     ("engine.toolCallParser", "hermes", {}),
+    ("engine.reasoningParser", "qwen3", {}),
     ("engine.trustRemoteCode", True, {}),
     ("engine.extraArgs", ["--seed=1"], {}),
     ("resources.requests", {"cpu": 3}, {}),

@@ -2,13 +2,15 @@
 
 from typing import Annotated
 
-from pydantic import FailFast, field_validator
+from pydantic import FailFast, Field, field_validator
 
 from cpuinfer.api.base import Json, Model
 from cpuinfer.api.reasons import Problem, Reason
 
 GGUF_CHAT_TEMPLATE = "artifact-chat-template.jinja"
 """The name that a store gives to a chat template which was packaged for use with a GGUF."""
+REPOSITORY = r"[A-Za-z0-9_.-]{1,96}/[A-Za-z0-9_.-]{1,96}"
+"""The form of a repository's name on the Hub."""
 
 
 class ModelFile(Model):
@@ -45,6 +47,10 @@ class Listing(Model):
     max_seq_length: int | None = None
     """The longest input that a sentence-transformers model was made for."""
     lacks_chat_template: bool = False
+    template_marks: list[Annotated[str, Field(max_length=32)]] | None = Field(None, max_length=32)
+    """What the chat template tells of tools and thinking. None if no template was read."""
+    tokenizer_code_repository: str | None = Field(None, pattern=f"^{REPOSITORY}$")
+    """The other repository that has the tokenizer's code."""
 
 
 class Inspection(Model):

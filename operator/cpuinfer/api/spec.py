@@ -141,7 +141,11 @@ class EngineSpec(Strict):
     """Compiles the model. It then serves faster but starts more slowly, and the image needs g++. Default: true if the
     model is known to gain from it and the cache keeps the compiled kernels. vLLM only."""
     tool_call_parser: str | None = Field(None, pattern=r"^[\w-]+$")
-    """Turns on automatic tool calling with this vLLM parser, such as `hermes` or `mistral`. llama.cpp needs none."""
+    """Turns on automatic tool calling with this vLLM parser, such as `hermes` or `mistral`. `none` turns it off.
+    Default: chosen from the model's chat template, where that is certain. llama.cpp needs no parser."""
+    reasoning_parser: str | None = Field(None, pattern=r"^[\w-]+$", max_length=64)
+    """The parser that separates a model's thinking from its answer, such as `qwen3` or `deepseek_r1`. `none` leaves the
+    thinking in the answer. Default: chosen from the model's chat template, where that is certain. vLLM only."""
     trust_remote_code: bool = False
     """Allows vLLM to run Python code from the model's repository."""
     extra_args: list[str] = []

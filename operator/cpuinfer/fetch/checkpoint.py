@@ -4,30 +4,45 @@ import json
 import traceback
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass
 from typing import TypeVar
 
-from cpuinfer.adapters.scan import PARSING, scan
+from cpuinfer.adapters.scan import MAX_VALUE_BYTES, PARSING, scan
 from cpuinfer.adapters.store import Chunks, Snapshot, Store
 from cpuinfer.api.base import Json
 from cpuinfer.api.listing import Listing, ModelFile
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.core.edits.listing_limits import check_files
-from cpuinfer.core.engines.vllm.config_facts import adapter_facts, file_facts
+from cpuinfer.core.engines.vllm import mistral
+from cpuinfer.core.engines.vllm.config_facts import adapter_facts, code_repository, file_facts
 from cpuinfer.core.engines.vllm.model_files import (
     SENTENCE_CONFIG,
+    TEMPLATE_FOLDER,
     ChosenFiles,
     choose_adapter,
     choose_model,
     config_file,
     index_file,
 )
+from cpuinfer.core.engines.vllm.template_marks import find_marks
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_INDEX_BYTES = 16 << 20
 _MAX_SHARD_NAME_BYTES = 1 << 18
 _NOTHING = (b'""', b"null", b"false", b"[", b"]", b"{", b"}")
+_TEMPLATE_FILES = ("chat_template.jinja", "chat_template.json", f"{TEMPLATE_FOLDER}/tool_use.jinja")
+_MOST_TEXTS = 32
 
 Found = TypeVar("Found")
+
+
+@dataclass
+class _Settings:
+    """What is read of a tokenizer's or a processor's settings."""
+
+    marks: set[str] | None = None
+    """Those of all its chat templates. None if it has no template."""
+    code_repository: str | None = None
 
 
 def list_files(store: Store, snapshot: Snapshot, *, adapter: bool) -> list[ModelFile]:
@@ -39,22 +54,28 @@ def list_files(store: Store, snapshot: Snapshot, *, adapter: bool) -> list[Model
 def read_listing(store: Store, snapshot: Snapshot, *, adapter: bool) -> Listing:
     """Chooses a model's files and reads what planning needs."""
     pin = snapshot.pin
-    reduce = adapter_facts if adapter else file_facts
-    config = _read_config(store, pin, config_file(snapshot.files, adapter=adapter), reduce)
+    described_in = config_file(snapshot.files, adapter=adapter)
+    config = _read_config(store, pin, described_in, adapter_facts if adapter else file_facts)
+    if described_in.path == mistral.PARAMS:
+        config = {"dtype": mistral.DTYPE} | config
     choice = _choose(store, snapshot, adapter)
     check_files(choice.files)
 
     by_path = {file.path: file for file in choice.supporting}
     sentence_file = by_path.get(SENTENCE_CONFIG)
     has_template_file = any(path.startswith("chat_template.") for path in by_path)
-    tokenizer_file = None if has_template_file else by_path.get("tokenizer_config.json")
+    has_template_elsewhere = has_template_file or mistral.has_only_own_tokenizer(by_path)
+    tokenizer = _search_optional(store, pin, by_path.get("tokenizer_config.json"), _search_settings)
+    marks = _template_marks(store, pin, by_path) if has_template_file else (tokenizer or _Settings()).marks
     return Listing(
         revision=pin,
         files=choice.files,
         weight_bytes=sum(file.size for file in choice.weights),
         config=config,
         max_seq_length=_read_config(store, pin, sentence_file, _max_seq_length) if sentence_file else None,
-        lacks_chat_template=bool(_search_optional(store, pin, tokenizer_file, _lacks_chat_template)),
+        lacks_chat_template=tokenizer is not None and tokenizer.marks is None and not has_template_elsewhere,
+        template_marks=None if marks is None else sorted(marks),
+        tokenizer_code_repository=tokenizer.code_repository if tokenizer else None,
     )
 
 
@@ -81,9 +102,40 @@ def _shards(index: Chunks) -> set[str]:
     return {str(json.loads(name)) for name in names}
 
 
-def _lacks_chat_template(tokenizer_config: Chunks) -> bool:
-    values = scan(tokenizer_config, join_small_objects=True)
-    return not any(path[:1] == (b"chat_template",) and value not in _NOTHING for path, value in values)
+def _template_marks(store: Store, pin: str, by_path: dict[str, ModelFile]) -> set[str] | None:
+    """The marks of the templates that have files of their own, or None if none can be read."""
+    marks = None
+    for path in _TEMPLATE_FILES:
+        search = _marks_of_text if path.endswith(".jinja") else lambda chunks: _search_settings(chunks).marks
+        if (found := _search_optional(store, pin, by_path.get(path), search)) is not None:
+            marks = found | (marks or set())
+    return marks
+
+
+def _marks_of_text(template: Chunks) -> set[str]:
+    content = bytearray()
+    for chunk in template:
+        content += chunk
+        if len(content) > MAX_VALUE_BYTES:
+            raise ValueError("too long for a template")
+    with PARSING:
+        return find_marks(content.decode())
+
+
+def _search_settings(settings: Chunks) -> _Settings:
+    found, texts = _Settings(), 0
+    for path, value in scan(settings, join_small_objects=True):
+        if path[:1] not in ((b"chat_template",), (b"auto_map",)) or value in _NOTHING:
+            continue
+        if (texts := texts + 1) > _MOST_TEXTS:
+            break
+        with PARSING:
+            text = str(json.loads(value))
+            if path[0] == b"chat_template":
+                found.marks = find_marks(text) | (found.marks or set())
+            elif b"AutoTokenizer" in path:
+                found.code_repository = found.code_repository or code_repository(text)
+    return found
 
 
 def _search_optional(store: Store, pin: str, file: ModelFile | None, search: Callable[[Chunks], Found]) -> Found | None:

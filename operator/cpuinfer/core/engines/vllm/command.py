@@ -82,7 +82,6 @@ def arguments(blueprint: Blueprint, service: str, ipv6: bool) -> list[str]:
         # vLLM lowers its default to what the requests' contexts add up to, which may be less than one clip of sound.
         "--max-num-batched-tokens": memory.batch.tokens if shape.source_tokens else engine.max_num_batched_tokens,
         "--tensor-parallel-size": engine.tensor_parallel_size,
-        "--tool-call-parser": engine.tool_call_parser,
         "--chat-template": spec.model.chat_template and f"{FILES}/{CHAT_TEMPLATE_FILE}",
         "--swap-space": 0 if runtime.has(Gate.SWAP_SPACE) else None,
         # The guard has drained by then. This covers a request that slips in after it.
@@ -91,8 +90,6 @@ def arguments(blueprint: Blueprint, service: str, ipv6: bool) -> list[str]:
     switches = []
     if not engine.compile:
         switches.append("--enforce-eager")
-    if engine.tool_call_parser:
-        switches.append("--enable-auto-tool-choice")
     if engine.trust_remote_code:
         switches.append("--trust-remote-code")
     return [

@@ -12,6 +12,8 @@ def objection(spec: Spec, weights: list[Weights], shape: Shape, runtime: Runtime
     """Returns the reason not to compile the model, or None if there is none."""
     if shape.task != "generate" or shape.quantization or spec.model.adapters or arch != "amd64":
         return "a gain is known only for unquantized text generation on amd64, without adapters"
+    if shape.takes_media:
+        return "no gain is known for a model that takes images or sound"
     if not runtime.profile.has_compiler or not runtime.has(Gate.COMPILING_UNASKED):
         return "this image is not known to do it well"
     if spec.can_sleep:

@@ -1,10 +1,11 @@
 """Reduces a config.json to the keys that planning reads. Only those are recorded, so each must be small and plain."""
 
 import json
+import re
 from typing import Any
 
 from cpuinfer.api.base import Json
-from cpuinfer.api.listing import Listing
+from cpuinfer.api.listing import REPOSITORY, Listing
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.core.engines.vllm.model_files import ADAPTER_CONFIG, MODEL_CONFIG, SENTENCE_CONFIG
 
@@ -28,7 +29,8 @@ _VALUE_KEYS = (
     *("model_max_length", "sliding_window", "use_sliding_window", *CONTEXT_KEYS, *EXPERT_KEYS),
 )
 # Of these, only their presence counts.
-_MARKERS = ("auto_map", "vision_config", "audio_config", "classifier_from_token")
+MEDIA_MARKERS = ("vision_config", "audio_config", "vision_encoder")
+_MARKERS = ("auto_map", "classifier_from_token", *MEDIA_MARKERS)
 _THINKER = "thinker_config"
 LANGUAGE_SECTIONS = (_THINKER, "language_config", "llm_config", "text_config")
 """Where a multimodal config keeps its language model. The first holds one of the others."""
@@ -62,6 +64,8 @@ def model_facts(config: Json) -> Json:
     facts = _nested_facts(config)
     if _THINKER in config:
         facts[_THINKER] = _nested_facts(section(config, _THINKER))
+    if repository := config_code_repository(config):
+        facts["auto_map"] = {"AutoConfig": f"{repository}--"}
     if labels := label_count(config):
         facts["num_labels"] = labels
     if (size := len(json.dumps(facts))) > _MAX_BYTES:
@@ -82,6 +86,20 @@ def label_count(config: Json) -> int | None:
     if count is not None and (type(count) is not int or not 0 < count < _LARGEST_NUMBER):
         raise malformed("num_labels", "is not a positive number")
     return count
+
+
+def config_code_repository(config: Json) -> str | None:
+    """The other repository that has the class of this config."""
+    match config:
+        case {"auto_map": {"AutoConfig": str(reference)}}:
+            return code_repository(reference)
+    return None
+
+
+def code_repository(reference: str) -> str | None:
+    """The repository in a class's reference, which reads `owner/name--module.Class` if it has one."""
+    found = re.match(f"({REPOSITORY})--", reference)
+    return found[1] if found else None
 
 
 def adapter_facts(config: Json) -> Json:

@@ -23,6 +23,8 @@ USUAL_BATCH_REQUESTS = 64
 _PROCESSES = 1300 * MIB
 _WORKER_PROCESS = 400 * MIB
 _COMPILER = 200 * MIB
+MEDIA_CACHE = 256 * MIB
+"""The images and sound that the API server keeps, and the engine again."""
 # top_p sorts the logits, which takes several float32 copies and a 64-bit index.
 _SORTED_LOGIT = 23
 
@@ -192,7 +194,8 @@ def _runtime_bytes(shape: Shape, width: int, batch: Batch, compute: Compute, com
     repacked = 2 * shape.vocabulary * shape.hidden * width
     worker_processes = 0 if compute.single_process else compute.workers
     compiler = _COMPILER if compiled else 0
-    return _PROCESSES + activations + logits + repacked + worker_processes * _WORKER_PROCESS + compiler
+    media = 2 * MEDIA_CACHE if shape.takes_media else 0
+    return _PROCESSES + activations + logits + repacked + worker_processes * _WORKER_PROCESS + compiler + media
 
 
 def _kv_cache(shape: Shape, width: int, workers: int) -> _KvCache:

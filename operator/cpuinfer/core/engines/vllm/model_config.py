@@ -12,6 +12,7 @@ from cpuinfer.core.engines.vllm.config_facts import (
     CONTEXT_KEYS,
     EXPERT_KEYS,
     LANGUAGE_SECTIONS,
+    MEDIA_MARKERS,
     MODEL_KEYS,
     ROPE_KEYS,
     malformed,
@@ -38,6 +39,7 @@ _MOST_VALUES_FOR_A_TOKEN = 2**28
 _LAYER_KEYS = ("num_hidden_layers", "n_layer", "n_layers", "num_layers")
 _HEAD_KEYS = ("num_attention_heads", "n_head", "n_heads", "decoder_attention_heads")
 _WHISPER_SOURCE_TOKENS = 1500
+_PROCESSOR_CONFIGS = ("preprocessor_config.json", "processor_config.json")
 # These state no KV heads, as an encoder does not, but keep a KV cache whatever their task.
 _PLAIN_DECODERS = ("bloom", "chatglm", "clip", "falcon", "gpt2", "gpt_neox", "gptj", "llama", "mpt", "opt", "phi")
 # Inside another config, transformers may leave out each value that is the default of its type.
@@ -58,6 +60,8 @@ class Shape:
     task: Task
     causal_checkpoint: bool
     """True if it was saved with a language-model head, whatever it is used for."""
+    takes_media: bool
+    """True if it takes images or sound."""
     layers: int
     attention_layers: int
     """The layers that keep keys and values. Zero for an encoder."""
@@ -118,10 +122,13 @@ def read_shape(listing: Listing, task: Task | None) -> Shape:
     fewest_values = layers * (4 * hidden + 2 * intermediate) * hidden + vocabulary * hidden
     maybe_float32 = declared == "float32" or not (declared or config.find(*EXPERT_KEYS))
     context = _context(config)
+    has_processor = any(file.path in _PROCESSOR_CONFIGS for file in listing.files)
+    takes_media = task == "transcribe" or has_processor or any(map(config.has, MEDIA_MARKERS))
 
     shape = Shape(
         task=task,
         causal_checkpoint=causal,
+        takes_media=takes_media,
         layers=layers,
         attention_layers=attention_layers,
         hidden=hidden,
@@ -138,7 +145,7 @@ def read_shape(listing: Listing, task: Task | None) -> Shape:
         checkpoint_bytes=listing.weight_bytes,
         stored_width=4 if maybe_float32 and listing.weight_bytes >= 3.5 * fewest_values else 2,
         quantization=quantization_facts(config.section("quantization_config")) or None,
-        notes=tuple(_notes(config, context, recurrent_layers)),
+        notes=tuple(_notes(config, context, recurrent_layers, takes_media and task != "transcribe")),
     )
     _check_products(shape)
     return shape
@@ -195,7 +202,7 @@ def _context(config: Config) -> int | None:
     return context
 
 
-def _notes(config: Config, context: int | None, recurrent_layers: int) -> Iterator[str]:
+def _notes(config: Config, context: int | None, recurrent_layers: int, encodes_media: bool) -> Iterator[str]:
     window = config.get("sliding_window") if config.get("use_sliding_window", True) else None
     if config.guessed:
         yield f"config.json leaves out {', '.join(config.guessed)}, so a large model's values are assumed."
@@ -205,5 +212,5 @@ def _notes(config: Config, context: int | None, recurrent_layers: int) -> Iterat
         yield f"{recurrent_layers} recurrent layers keep a state in place of a KV cache; its size is an estimate."
     if config.find(*EXPERT_KEYS):
         yield "All experts stay in memory, though few run for each token."
-    if config.has("vision_config") or config.has("audio_config"):
-        yield "Images and audio need memory beyond this plan; raise resources.limits.memory to use them."
+    if encodes_media:
+        yield "Images and audio that are large need memory beyond this plan; raise resources.limits.memory for them."

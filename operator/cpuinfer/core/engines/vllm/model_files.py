@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from cpuinfer.api.listing import ModelFile, is_safe
 from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.core.engines.vllm import mistral
 
 MODEL_CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
@@ -21,8 +22,8 @@ _SUPPORTING = (
     *("tokenizer*", "*vocab*.txt", "merges.txt", "*.model", "*.tiktoken", "*.spm", "*.codes"),
 )
 # params.json makes vLLM look for Mistral's consolidated weights, and adapter_config.json for a base model.
-_NOT_SUPPORTING = ("*.index*.json", "params.json", ADAPTER_CONFIG, "trainer_state.json", "*results.json", ".*")
-_TEMPLATE_FOLDER = "additional_chat_templates"
+_NOT_SUPPORTING = ("*.index*.json", mistral.PARAMS, ADAPTER_CONFIG, "trainer_state.json", "*results.json", ".*")
+TEMPLATE_FOLDER = "additional_chat_templates"
 _SENTENCE_MODULE = re.compile(r"\d+_\w+")
 _SHARD = re.compile(r"[-_]\d+-of-(\d+)")
 # No file system holds a longer name inside a folder, and messages quote these.
@@ -51,6 +52,8 @@ def config_file(files: Iterable[ModelFile], *, adapter: bool) -> ModelFile:
         return top[name]
     if adapter:
         raise Problem(Reason.InvalidModel, f"there is no {name}. Point model.adapters[].uri at a PEFT LoRA adapter.")
+    if mistral.consolidated_weights(top) and mistral.has_only_own_tokenizer(top):
+        return top[mistral.PARAMS]
     if ADAPTER_CONFIG in top:
         raise Problem(
             Reason.InvalidModel,
@@ -73,9 +76,13 @@ def choose_model(files: Iterable[ModelFile], listed: set[str] | None = None) -> 
     """
     folders = _folders(files)
     top = folders[""]
-    supporting = _supporting(top) + _supporting(folders[_TEMPLATE_FOLDER])
+    supporting = _supporting(top) + _supporting(folders[TEMPLATE_FOLDER])
     indexed = _index_file(top)
-    if indexed and listed and listed <= top.keys():
+    consolidated = mistral.consolidated_weights(top)
+    if consolidated and mistral.has_only_own_tokenizer(top):
+        # The copy for transformers cannot read images without that library's tokenizer.
+        weights = [top[name] for name in _one_set(consolidated)]
+    elif indexed and listed and listed <= top.keys():
         weights = [top[name] for name in sorted(listed)]
         supporting.append(indexed)
     else:
@@ -89,8 +96,8 @@ def choose_model(files: Iterable[ModelFile], listed: set[str] | None = None) -> 
             "there are no weights (*.safetensors, pytorch_model*.bin or *.gguf). "
             "Set model.uri to a model that has them.",
         )
-    if weights[0].path.startswith("consolidated") and "params.json" in top:
-        supporting.append(top["params.json"])
+    if weights[0].path.startswith("consolidated") and mistral.PARAMS in top:
+        supporting.append(top[mistral.PARAMS])
 
     if "modules.json" in top:
         for module in filter(_SENTENCE_MODULE.fullmatch, folders):

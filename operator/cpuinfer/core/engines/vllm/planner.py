@@ -9,7 +9,7 @@ from cpuinfer.api.reasons import Problem
 from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
-from cpuinfer.core.engines.vllm import compilation, pooling
+from cpuinfer.core.engines.vllm import compilation, loading, parsers, pooling
 from cpuinfer.core.engines.vllm.flags import Flags
 from cpuinfer.core.engines.vllm.hardware import Hardware, choose_hardware
 from cpuinfer.core.engines.vllm.images import Runtime, identify
@@ -100,12 +100,18 @@ class Blueprint:
 def plan(spec: Spec, weights: list[Weights], cluster: Cluster, settings: Settings) -> Blueprint:
     """Plans a service. Raises a Problem for a spec that cannot work."""
     runtime = identify(spec.runtime, settings.openshift_runtime_image if cluster.openshift else settings.runtime_image)
-    shape = read_shape(weights[0].listing, spec.model.task)
+    listing = weights[0].listing
+    shape = read_shape(listing, spec.model.task)
+    loading.check_code(spec, listing)
     adapter_bytes = sum(adapter.listing.weight_bytes for adapter in weights[1:])
     hardware = choose_hardware(spec, shape, runtime, cluster, adapter_bytes)
     compute = size_compute(spec, shape, runtime, hardware.placement.largest_node_cpus)
     memory = size_memory(spec, shape, hardware.dtype, runtime, compute, adapter_bytes)
-    flags = pooling.task_flags(spec, weights[0].listing, shape, runtime)
+    flags = (
+        pooling.task_flags(spec, listing, shape, runtime)
+        + parsers.parser_flags(spec, listing, shape, runtime)
+        + loading.loading_flags(listing, shape, runtime)
+    )
     blueprint = Blueprint(spec, weights, runtime, shape, hardware, compute, memory, flags)
     return _compile_if_it_pays(blueprint, adapter_bytes) if spec.engine.compile is None else blueprint
 

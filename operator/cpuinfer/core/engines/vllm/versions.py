@@ -33,7 +33,11 @@ class Gate(Enum):
     SHUTDOWN_TIMEOUT = "--shutdown-timeout", (0, 18, 0)
     TASK_FLAG = "--task", _FIRST, (0, 13, 0)
     RUNNER_FLAG = "--runner", (0, 10, 1)
-    # It may have come earlier. 0.18 is the oldest source in which it was found.
+    REASONING_PARSER = "--reasoning-parser without --enable-reasoning", (0, 9, 0)
+    # Each of these four may have come earlier. 0.18 is the oldest source in which it was found.
+    KNOWN_PARSERS = "the parsers that a chat template can choose", (0, 18, 0)
+    MEDIA_LIMITS = "limits on what images cost at the start", (0, 18, 0)
+    FINDS_MISTRAL_FORMAT = "telling Mistral's format from the files", (0, 18, 0)
     SCORE_TEMPLATE = "a template for a reranker's prompt", (0, 18, 0)
     # Each of these three may have gone earlier. 0.18 is the oldest source in which it was found missing.
     LOG_REQUESTS_FLAG = "--disable-log-requests", _FIRST, (0, 18, 0)
