@@ -229,6 +229,14 @@ spec:
                     maximum: 2147483647
                     minimum: 1
                     type: integer
+                  reasoningParser:
+                    description: 'The parser that separates a model''s thinking from
+                      its answer, such as `qwen3` or `deepseek_r1`. `none` leaves
+                      the thinking in the answer. Default: chosen from the model''s
+                      chat template, where that is certain. vLLM only.'
+                    maxLength: 64
+                    pattern: ^[\w-]+$
+                    type: string
                   tensorParallelSize:
                     description: 'The number of workers that share the model, one
                       per NUMA node. It must divide the number of attention heads.
@@ -250,8 +258,10 @@ spec:
                     minimum: 1
                     type: integer
                   toolCallParser:
-                    description: Turns on automatic tool calling with this vLLM parser,
-                      such as `hermes` or `mistral`. llama.cpp needs none.
+                    description: 'Turns on automatic tool calling with this vLLM parser,
+                      such as `hermes` or `mistral`. `none` turns it off. Default:
+                      chosen from the model''s chat template, where that is certain.
+                      llama.cpp needs no parser.'
                     pattern: ^[\w-]+$
                     type: string
                   trustRemoteCode:

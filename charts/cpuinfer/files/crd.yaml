@@ -304,8 +304,16 @@ spec:
                       Default: true if the model is known to gain from it and the cache keeps the compiled kernels. vLLM only.'
                     type: boolean
                   toolCallParser:
-                    description: Turns on automatic tool calling with this vLLM parser, such as `hermes` or `mistral`. llama.cpp
-                      needs none.
+                    description: 'Turns on automatic tool calling with this vLLM parser, such as `hermes` or `mistral`. `none`
+                      turns it off. Default: chosen from the model''s chat template, where that is certain. llama.cpp needs
+                      no parser.'
+                    pattern: ^[\w-]+$
+                    type: string
+                  reasoningParser:
+                    description: 'The parser that separates a model''s thinking from its answer, such as `qwen3` or `deepseek_r1`.
+                      `none` leaves the thinking in the answer. Default: chosen from the model''s chat template, where that
+                      is certain. vLLM only.'
+                    maxLength: 64
                     pattern: ^[\w-]+$
                     type: string
                   trustRemoteCode:
