@@ -121,7 +121,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/mistral-cache: mounted
       annotations:
-        cpuinference.dev/template: aa94ddff15
+        cpuinference.dev/template: b22fa58cba
     spec:
       containers:
       - name: vllm
@@ -140,9 +140,9 @@ spec:
         - --dtype=bfloat16
         - --max-model-len=8192
         - --max-num-seqs=64
-        - --tool-call-parser=mistral
         - --swap-space=0
         - --enforce-eager
+        - --tool-call-parser=mistral
         - --enable-auto-tool-choice
         ports:
         - name: http
