@@ -54,6 +54,11 @@ class Reason(Enum):
         "This image or this CPU has no kernel for the checkpoint's quantization.",
         "Choose another checkpoint, or a newer `runtime.image`.",
     )
+    UnsupportedImage = (
+        Outlook.STALLED,
+        "The image is built for GPUs, lacks a library, or cannot run on a node in FIPS mode.",
+        "Choose another `runtime.image`.",
+    )
     SourceUnreachable = (
         Outlook.WORKING,
         "The model's source does not answer. The operator retries, and running pods are not affected.",

@@ -1,5 +1,7 @@
 """vLLM, as a member of the `Engine` protocol."""
 
+from dataclasses import replace
+
 from cpuinfer.api.findings import Finding
 from cpuinfer.api.listing import Listing
 from cpuinfer.api.resource import InferenceService
@@ -7,7 +9,9 @@ from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.engines.protocol import Change, EnginePlan, MetricNames
-from cpuinfer.core.engines.vllm import command, config_facts, crashes, images, logs, planner, tuning
+from cpuinfer.core.engines.vllm import command, config_facts, crashes, images, logs, obstacles, planner, tuning
+from cpuinfer.core.engines.vllm.hardware import choose_hardware
+from cpuinfer.core.engines.vllm.quantization import has_quantized_experts
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.weights import Weights
 
@@ -35,13 +39,18 @@ class Vllm:
         self, service: InferenceService, weights: list[Weights], cluster: Cluster, settings: Settings
     ) -> EnginePlan:
         blueprint = planner.plan(service.spec, weights, cluster, settings)
+        if has_quantized_experts(weights[0].listing.config):
+            hardware = choose_hardware(service.spec, blueprint.shape, blueprint.runtime, cluster, 0, has_experts=True)
+            blueprint = replace(blueprint, hardware=hardware)
+        args = command.arguments(blueprint, service.name, cluster.ipv6)
+        blueprint = replace(blueprint, notes=(*blueprint.notes, *obstacles.check(blueprint, args)))
         return EnginePlan(
             summary=blueprint.summary(),
             task=blueprint.shape.task,
             served_names=command.served_names(blueprint, service.name),
             image=blueprint.runtime.image,
             command=command.entry_point(blueprint),
-            args=command.arguments(blueprint, service.name, cluster.ipv6),
+            args=args,
             env=command.environment(blueprint),
             resources=blueprint.resources,
             memory_parts=blueprint.memory.budget.parts(),

@@ -26,11 +26,14 @@ class Hardware:
     dtype_note: str
 
 
-def choose_hardware(spec: Spec, shape: Shape, runtime: Runtime, cluster: Cluster, adapter_bytes: int) -> Hardware:
+def choose_hardware(
+    spec: Spec, shape: Shape, runtime: Runtime, cluster: Cluster, adapter_bytes: int, *, has_experts: bool = False
+) -> Hardware:
     tagged = tuple(arch for arch, marks in _ARCH_IN_TAG.items() if re.search(marks, runtime.tag))
     arch = choose_architecture(spec.pod, cluster, runtime.image, built_for=tagged or runtime.profile.architectures)
     dtype, dtype_note = _dtype(spec.engine.dtype, runtime, arch, allowed_nodes(spec.pod, cluster, arch))
-    features = sorted({*_image_features(runtime, arch, dtype), *needed_features(shape.quantization, runtime, arch)})
+    for_kernels = needed_features(shape.quantization, runtime, arch, has_experts=has_experts)
+    features = sorted({*_image_features(runtime, arch, dtype), *for_kernels})
     uncut = size_compute(spec, shape, runtime, largest_node=None)
     memory = size_memory(spec, shape, dtype, runtime, uncut, adapter_bytes)
     return Hardware(place(spec.pod, cluster, arch, features, memory.request), dtype, dtype_note)

@@ -81,6 +81,12 @@ class Runtime:
         return self.profile.built_locally or not published
 
     @property
+    def is_published(self) -> bool:
+        """True if the name shows a maker's own build of a known version, which has no plugins."""
+        named = self.profile.name in ("upstream", "redhat") and re.search(self.profile.marks, self.image)
+        return bool(named) and not self.version_assumed
+
+    @property
     def notes(self) -> list[str]:
         note = f"vLLM {spell(self.version)} with the {self.profile.name} profile."
         if self.version_assumed:
@@ -94,6 +100,11 @@ NEEDS_ROOT = (
 )
 
 
+_GPU_IMAGE = re.compile(
+    r"(^|/)(vllm/vllm-openai|(rocm|nvidia)/vllm(-dev)?)(:|$)|[-_:](cuda|rocm|xpu|tpu|gaudi)(?![a-z])[^/]*$"
+)
+
+
 def identify(spec: RuntimeSpec, default_image: str) -> Runtime:
     """Finds the image's profile and version: from the spec where it gives them, and otherwise from the name."""
     image = spec.image or default_image
@@ -102,6 +113,12 @@ def identify(spec: RuntimeSpec, default_image: str) -> Runtime:
             Reason.InvalidSpec,
             "runtime.image or runtime.version is llama.cpp's, and this model is not a GGUF, so vLLM serves it. "
             "Remove them, or set model.uri to a GGUF.",
+        )
+    if not spec.profile and _is_for_gpus(image):
+        raise Problem(
+            Reason.UnsupportedImage,
+            f"{image} is built for GPUs, and cannot run on a CPU. Remove runtime.image, or set it to a CPU build such "
+            "as vllm/vllm-openai-cpu. If the name misleads, set runtime.profile.",
         )
     if spec.profile:
         profile = next(candidate for candidate in PROFILES if candidate.name == spec.profile)
@@ -112,6 +129,11 @@ def identify(spec: RuntimeSpec, default_image: str) -> Runtime:
     else:
         version = _release(_tag(image), profile) if profile.releases else _tagged_version(_tag(image))
     return Runtime(image, profile, version or profile.newest, version_assumed=version is None)
+
+
+def _is_for_gpus(image: str) -> bool:
+    name = image.partition("@")[0]
+    return bool(_GPU_IMAGE.search(name)) and "cpu" not in name.rpartition("/")[2]
 
 
 def _tag(image: str) -> str:

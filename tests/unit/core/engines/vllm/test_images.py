@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from cpuinfer.api.reasons import Problem
 from cpuinfer.api.spec import RuntimeSpec
 from cpuinfer.core.engines.vllm.images import NEEDS_ROOT, identify
 from cpuinfer.core.engines.vllm.versions import Gate, spell
@@ -70,6 +71,32 @@ def test_an_image_that_cannot_run_restricted_says_so():
     revision = rendered(runtime={"image": "mekayelanik/vllm-cpu:0.20.1"})
     assert NEEDS_ROOT in revision.plan.notes
     assert revision.template["spec"]["securityContext"]["runAsUser"] == 0
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        "vllm/vllm-openai",
+        "mirror.example:5000/hub/vllm/vllm-openai:v0.32.0" + DIGEST,
+        "vllm/vllm-openai-rocm:latest",
+        "registry.redhat.io/rhaiis/vllm-cuda-rhel9:3.2",
+        "registry.redhat.io/rhaiis/vllm-rocm-rhel9:3.2",
+        "quay.io/modh/vllm:rhoai-2.20-cuda",
+        "rocm/vllm:latest",
+        "nvcr.io/nvidia/vllm:25.09-py3",
+    ],
+)
+def test_an_image_for_gpus_is_refused_unless_a_profile_vouches_for_it(image):
+    with pytest.raises(Problem, match=r"UnsupportedImage: .* built for GPUs.* runtime\.image"):
+        rendered(runtime={"image": image})
+    assert runtime(image=image, profile="custom").image == image
+
+
+@pytest.mark.parametrize(
+    "image", ["acme/vllm-openai:v0.8.5", "vllm/vllm-openai:my-cpu", "my-cuda-lab.example/vllm:1", "acme/llm-barracuda"]
+)
+def test_a_name_that_only_resembles_one_for_gpus_is_taken(image):
+    assert runtime(image=image).profile.name == "custom"
 
 
 def test_a_gate_includes_its_first_version_and_excludes_its_end():

@@ -1,0 +1,231 @@
+"""What a plan refuses or notes because of the catalog of its image."""
+
+import pytest
+
+from cpuinfer.api.reasons import Problem
+from cpuinfer.api.spec import RuntimeSpec
+from cpuinfer.core.engines.vllm.catalog import catalogs
+from cpuinfer.core.engines.vllm.images import identify
+from cpuinfer.core.settings import Settings
+from support.shapes import ENCODER, TINY, altered, listing, node, rendered
+
+RED_HAT = {"image": Settings().openshift_runtime_image}
+
+
+def model(architecture, model_type, base=TINY, **more):
+    return altered(base, architectures=[architecture], model_type=model_type, **more)
+
+
+def compressed(bits, kind="int", **more):
+    weights = {"num_bits": bits, "type": kind, **more}
+    return {"quant_method": "compressed-tensors", "config_groups": {"group_0": {"weights": weights}}}
+
+
+def quantized(config, **more):
+    return model("Qwen3MoeForCausalLM", "qwen3_moe", quantization_config=config, **more)
+
+
+LLAMA = model("LlamaForCausalLM", "llama")
+FLAN_T5 = model("T5ForConditionalGeneration", "t5")
+GPT_OSS = (
+    {
+        "architectures": ["GptOssForCausalLM"],
+        "model_type": "gpt_oss",
+        "hidden_size": 2880,
+        "intermediate_size": 2880,
+        "num_hidden_layers": 24,
+        "num_attention_heads": 64,
+        "num_key_value_heads": 8,
+        "head_dim": 64,
+        "max_position_embeddings": 131072,
+        "vocab_size": 201088,
+        "quantization_config": {"quant_method": "mxfp4"},
+    },
+    13_800_000_000,
+)
+
+
+def notes(shape, **spec):
+    return " ".join(rendered(shape, **spec).plan.notes)
+
+
+def refusal(shape, **spec):
+    with pytest.raises(Problem) as raised:
+        rendered(shape, **spec)
+    return str(raised.value)
+
+
+def test_each_default_image_has_a_catalog():
+    images = Settings().runtime_image, Settings().openshift_runtime_image
+    assert {identify(RuntimeSpec(), image).version for image in images} <= {catalog.version for catalog in catalogs()}
+
+
+@pytest.mark.parametrize("runtime", [{}, RED_HAT])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        FLAN_T5,
+        model("DistilBertForSequenceClassification", "distilbert", ENCODER),
+        model("MPNetForMaskedLM", "mpnet", ENCODER),
+        model("BartForConditionalGeneration", "bart"),
+        model("ViTForImageClassification", "vit", ENCODER),
+        model("Wav2Vec2ForCTC", "wav2vec2", ENCODER),
+    ],
+    ids=lambda shape: shape[0]["model_type"],
+)
+def test_what_neither_vllm_nor_its_fallback_loads_is_refused(shape, runtime):
+    message = refusal(shape, runtime=runtime)
+    assert message.startswith("UnsupportedModel: vLLM 0.")
+    assert f"cannot load {shape[0]['architectures'][0]}" in message
+    assert "runtime.image" in message
+
+
+@pytest.mark.parametrize(
+    ("shape", "runtime", "other"),
+    [
+        (model("Gemma4ForCausalLM", "gemma4_text"), RED_HAT, "0.32.0"),
+        (model("MPTForCausalLM", "mpt"), {}, "0.18.0"),
+    ],
+)
+def test_a_refusal_names_the_version_and_the_engine_that_can(shape, runtime, other):
+    message = refusal(shape, runtime=runtime)
+    assert f"vLLM {other} can: set runtime.image" in message
+    assert "llama.cpp" in message
+
+
+@pytest.mark.parametrize("runtime", [{}, RED_HAT])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        LLAMA,
+        model("BertModel", "bert", ENCODER),
+        model("BertForSequenceClassification", "bert", ENCODER),
+        # These two are not in the registry, and vLLM converts Qwen3ForCausalLM.
+        model("Qwen3ForSequenceClassification", "qwen3"),
+        model("Qwen3Model", "qwen3"),
+        altered(LLAMA, architectures=["ExampleForCausalLM", "LlamaForCausalLM"]),
+        altered(LLAMA, architectures=None),
+        altered(LLAMA, auto_map={}),
+    ],
+)
+def test_what_vllm_has_code_for_gets_no_note(shape, runtime):
+    assert notes(shape, runtime=runtime).count("vLLM 0.") == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "spec", "words"),
+    [
+        (model("TomorrowForCausalLM", "tomorrow"), {}, "does not know TomorrowForCausalLM"),
+        (model("HeliumForCausalLM", "helium"), {}, "will try that of Transformers"),
+        (model("PersimmonForCausalLM", "persimmon"), {}, "will try that of Transformers"),
+        (model("OwnForCausalLM", "t5", auto_map={}), {"engine": {"trustRemoteCode": True}}, "the repository's"),
+        (FLAN_T5, {"engine": {"extraArgs": ["--hf_overrides", "{}"]}}, "--hf-overrides in engine.extraArgs"),
+        (FLAN_T5, {"engine": {"extraArgs": ["--hf-overrides.architectures+=X"]}}, "--hf-overrides in"),
+        (FLAN_T5, {"engine": {"extraArgs": ["--model-imp=terratorch"]}}, "--model-impl in"),
+        (FLAN_T5, {"runtime": {"image": "vllm/vllm-openai-cpu:latest"}}, "This image may differ"),
+        (FLAN_T5, {"runtime": {"image": "vllm/vllm-openai-cpu:v0.33.0"}}, "This image may differ"),
+        (FLAN_T5, {"runtime": {"image": "registry.redhat.io/rhaii/vllm-cpu-rhel9:9.9"}}, "This image may differ"),
+        (FLAN_T5, {"runtime": {"image": "acme/plugins:v0.32.0", "profile": "upstream"}}, "This image may differ"),
+        (FLAN_T5, {"runtime": {"profile": "custom"}}, "This image may differ"),
+        (FLAN_T5, {"runtime": {"command": ["/install-and", "serve"]}}, "This image may differ"),
+        (quantized({"quant_method": "invented-tomorrow"}), {}, "quantization (invented-tomorrow)"),
+    ],
+)
+def test_what_is_not_sure_to_fail_passes_with_a_note(shape, spec, words):
+    assert words in notes(shape, **spec)
+
+
+def test_another_extra_argument_lifts_no_refusal():
+    assert "cannot load" in refusal(FLAN_T5, engine={"extraArgs": ["--seed=1"]})
+
+
+def test_config_json_is_not_judged_where_vllm_reads_mistrals_own():
+    shape = model("Gemma4ForCausalLM", "gemma4_text")
+    assert "Gemma4" not in notes(listing(shape, ["params.json"]), runtime=RED_HAT)
+
+
+def test_a_model_type_that_only_its_repository_knows_needs_trust():
+    shape = model("InternLM2ForCausalLM", "internlm2", auto_map={})
+    assert refusal(shape).startswith("RemoteCodeRequired")
+    assert "InternLM2" not in notes(shape, engine={"trustRemoteCode": True})
+
+
+@pytest.mark.parametrize(
+    ("shape", "task", "advised"),
+    [
+        (model("WhisperForConditionalGeneration", "whisper"), "generate", "transcribe"),
+        (model("BertModel", "bert", ENCODER), "generate", "embed"),
+        (LLAMA, "transcribe", "generate"),
+    ],
+)
+def test_a_task_that_the_architecture_lacks_is_refused(shape, task, advised):
+    message = refusal(shape, model={"task": task})
+    assert f"cannot {task}" in message
+    assert f"Set model.task to {advised}" in message
+
+
+@pytest.mark.parametrize(
+    ("engine", "runtime", "words"),
+    [
+        ({"toolCallParser": "hermez"}, {}, "no tool parser named hermez. Choose one of "),
+        ({"toolCallParser": "gemma4"}, RED_HAT, "vLLM 0.32.0 has it: set runtime.image"),
+        ({"extraArgs": ["--reasoning-parser=qwen"]}, {}, "no reasoning parser named qwen."),
+        ({"extraArgs": ["--reasoning-parser=qwen3", "--reasoning_parser", "qwen"]}, {}, "parser named qwen."),
+    ],
+)
+def test_a_parser_that_the_image_lacks_is_refused(engine, runtime, words):
+    assert words in refusal(LLAMA, engine=engine, runtime=runtime)
+
+
+@pytest.mark.parametrize(
+    "engine",
+    [
+        {"toolCallParser": "hermes", "extraArgs": ["--reasoning-parser", "qwen3"]},
+        {"toolCallParser": "own", "extraArgs": ["--tool-parser-plugin=/parsers/own.py"]},
+        {"extraArgs": ["--reasoning-parser=own", "--reasoning-parser-plugin", "/parsers/own.py"]},
+    ],
+)
+def test_a_parser_of_the_image_or_of_a_plugin_passes(engine):
+    assert "parser named" not in notes(LLAMA, engine=engine)
+
+
+@pytest.mark.parametrize(
+    ("shape", "spec", "words"),
+    [
+        (GPT_OSS, {"runtime": RED_HAT}, "no CPU kernels for experts in mxfp4. Set runtime.image"),
+        (GPT_OSS, {"runtime": {"version": "0.17.1"}}, "no CPU kernels for experts in mxfp4"),
+        (GPT_OSS, {"pod": {"nodeSelector": {"kubernetes.io/arch": "arm64"}}}, "no kernels for arm64"),
+        (quantized(compressed(8), num_experts=128), {"runtime": RED_HAT}, "experts in int8"),
+        (quantized(compressed(4, "float", strategy="tensor_group")), {}, "no CPU kernels for NVFP4"),
+        (quantized({"quant_method": "hqq"}), {}, "cannot load a checkpoint in hqq"),
+    ],
+)
+def test_a_quantization_without_kernels_is_refused(shape, spec, words):
+    message = refusal(shape, **spec)
+    assert message.startswith("UnsupportedQuantization")
+    assert words in message
+    assert "llama.cpp" in message
+
+
+@pytest.mark.parametrize(
+    ("shape", "runtime", "needs_amx"),
+    [
+        (GPT_OSS, {}, True),
+        (quantized(compressed(8), num_experts=128), {}, True),
+        (quantized(compressed(4), num_local_experts=8), {}, True),
+        (quantized({"quant_method": "gptq"}, text_config={"n_routed_experts": 64}), {}, True),
+        (quantized(compressed(8), num_local_experts=0), {}, False),
+        (quantized(None, num_experts=128), {}, False),
+        (quantized(compressed(8), num_experts=128), {"image": "acme/vllm-zentorch:v0.32.0"}, False),
+    ],
+)
+def test_quantized_experts_need_amx(shape, runtime, needs_amx):
+    pod = rendered(shape, [node(features=["AVX2", "AVX512F"])], runtime=runtime).template["spec"]
+    assert ("AMXTILE" in str(pod["affinity"])) == needs_amx
+
+
+def test_gpt_oss_gets_a_note_where_it_may_download_its_vocabulary():
+    older, mounted = {"version": "0.24.0"}, {"env": [{"name": "TIKTOKEN_ENCODINGS_BASE", "value": "/vocabulary"}]}
+    assert "download a vocabulary" in notes(GPT_OSS, runtime=older)
+    assert "download a vocabulary" not in notes(GPT_OSS, runtime=older, pod=mounted)
+    assert "download a vocabulary" not in notes(GPT_OSS)
