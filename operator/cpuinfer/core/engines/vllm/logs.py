@@ -4,8 +4,13 @@ import re
 from typing import NamedTuple
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_PREFIX = re.compile(r"^(\(\w+ pid=\d+\) ?)*((?P<level>[A-Z]+) \d\d-\d\d [\d:.]+ (\[[^\]]+\] ?)*)?")
-_FAULT = re.compile(r"^([\w.]+(Error|Exception): |cpuinfer: |\S+( serve)?: error: |\{\"reason\":)")
+_PREFIX = re.compile(
+    r"^(\(\w+( rank=\d+)? pid=\d+\) ?)*((?P<level>[A-Z]+) \d\d-\d\d [\d:.]+ (\[[^\]]+\] ?)*)?(\[rank\d+\]: )?"
+)
+_FAULT = re.compile(r"^([\w.]+(Error|Exception|Config): |cpuinfer: |\S+( serve)?: error: |\{\"reason\":)")
+_INVALID = re.compile(r"[\w.]*ValidationError: \d+ validation errors? for (?P<config>\w+Config)")
+# The input is all of the arguments, which may hold a token.
+_INPUT = re.compile(r" ?\[type=\w+, input_value=.*")
 _MILESTONE = re.compile(r"Loading weights took|KV cache size|init engine .* took|Avg prompt throughput")
 # The startup probe fails for as long as the model loads. Any other failure is news.
 _PROBE = re.compile(r' - "GET (/health/startup HTTP/[\d.]+" |/(health|metrics/?)? HTTP/[\d.]+" 200)')
@@ -25,12 +30,28 @@ def parse(log: str) -> list[LogLine]:
     return lines
 
 
+def faults(log: str) -> list[str]:
+    """Returns the lines that may hold the cause of an exit. Warnings have the same words as some errors."""
+    return _unwrap([line.text for line in parse(log) if line.level not in ("DEBUG", "INFO", "WARNING")])
+
+
+def _unwrap(texts: list[str]) -> list[str]:
+    """Replaces the heading of a validation error with the error, which is on the next line, or after a field's name."""
+    unwrapped = []
+    for index, text in enumerate(texts):
+        heading, below = _INVALID.match(text), texts[index + 1 : index + 3]
+        if heading and below:
+            text = f"{heading['config']}: {below[0] if ' ' in below[0] else ': '.join(below)}"
+        unwrapped.append(_INPUT.sub("", text))
+    return unwrapped
+
+
 def notable_lines(log: str) -> list[str]:
     """Returns the errors if there are any, and otherwise the latest line about each milestone."""
-    texts = [line.text for line in parse(log)]
-    faults = dict.fromkeys(text for text in texts if _FAULT.match(text))
+    texts = _unwrap([line.text for line in parse(log)])
+    errors = dict.fromkeys(text for text in texts if _FAULT.match(text))
     milestones = {found[0]: text for text in texts if (found := _MILESTONE.search(text))}
-    return list(faults or milestones.values())
+    return list(errors or milestones.values())
 
 
 def is_probe_line(line: str) -> bool:

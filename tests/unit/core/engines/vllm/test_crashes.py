@@ -2,7 +2,9 @@
 
 import pytest
 
+from cpuinfer.api.reasons import Outlook
 from cpuinfer.core.engines.vllm.crashes import explain
+from support import crash_logs
 
 ERROR = "(EngineCore pid=39) ERROR 01-02 03:04:05 [core.py:1100] "
 # These appear in every healthy start, and hold the same words as some failures.
@@ -62,6 +64,29 @@ def diagnosis(log, exit_code=1):
         ("ValueError: Failed to find a kernel that can implement it", "UnsupportedQuantization", "checkpoint"),
         ("ValueError: Unknown quantization method: x", "UnsupportedQuantization", "checkpoint"),
         ("AttributeError: '_OpNamespace' '_C' object has no attribute 'x'", "UnsupportedQuantization", "checkpoint"),
+        ("ImportError: libcuda.so.1: cannot open shared object file", "UnsupportedImage", "CPU build"),
+        ("RuntimeError: Found no NVIDIA driver on your system", "UnsupportedImage", "CPU build"),
+        ("ValueError: [digital envelope routines] unsupported", "UnsupportedImage", "FIPS mode"),
+        ("ImportError: libnuma.so.1: cannot open shared object file", "UnsupportedImage", "lacks a library"),
+        ("ModuleNotFoundError: No module named 'timm'", "UnsupportedImage", "runtime.image"),
+        ("KeyError: 'invalid tool call parser: x (chose from { a })'", "UnrecognizedArgument", "toolCallParser"),
+        ("KeyError: 'invalid reasoning parser: x (chose from { a })'", "UnrecognizedArgument", "runtime.image"),
+        ("MemoryError", "OutOfMemory", "resources.limits.memory"),
+        ("Worker proc VllmWorker-0 died unexpectedly (exit code: -9), shutting down", "OutOfMemory", "limits.memory"),
+        ("Worker proc VllmWorker-0 died unexpectedly (exit code: -4)", "IllegalInstruction", "pod.nodeSelector"),
+        ("RuntimeError: Failed core proc(s): {'EngineCore': -7}", "SharedMemoryTooSmall", "sharedMemory"),
+        ("CalledProcessError: Command 'x' died with <Signals.SIGILL: 4>", "IllegalInstruction", "runtime.image"),
+        ("ValueError: heads (9) must be divisible by tensor parallel size (2)", "InvalidSpec", "tensorParallelSize"),
+        ("NotImplementedError: No MXFP4 MoE backend supports the deployment", "UnsupportedQuantization", "AMX"),
+        ("NotImplementedError: No WNA16 MoE backend supports the deployment", "UnsupportedQuantization", "AMX"),
+        ("openai_harmony.HarmonyError: error downloading or loading vocab file", "ModelNotFound", "TIKTOKEN"),
+        ("OSError: We couldn't connect, and couldn't find them in the cached files", "ModelNotFound", "offline"),
+        ("SafetensorError: Error while deserializing header: header too large", "CorruptModel", "again"),
+        ("ValueError: Model architecture X is not supported in-tree anymore", "UnsupportedModel", "plugin"),
+        ("ValueError: Layer 0 does not dispatch through the Transformers attention", "UnsupportedModel", "image"),
+        ("ValueError: Argument position_ids not found in the forward method of T5", "UnsupportedModel", "image"),
+        ("ValueError: Following weights were not initialized from checkpoint: {'a'}", "UnsupportedModel", "model"),
+        ("ValueError: This model does not support `--runner generate`", "UnsupportedModel", "model.task"),
         ("cpuinfer: the engine has made no progress for 95 s.", "EngineFrozen", "node"),
     ],
 )
@@ -79,9 +104,9 @@ def test_a_signal_with_no_line(exit_code, reason):
 
 def test_an_unknown_crash_quotes_its_root_and_not_what_wraps_it():
     wrapper = f"{ERROR}ValueError: Model architectures ['X'] failed to be inspected.\n"
-    problem = diagnosis(wrapper + log_with("ImportError: libnuma.so.1: cannot open shared object file"))
+    problem = diagnosis(wrapper + log_with("ZeroDivisionError: division by zero"))
     assert problem.reason.name == "Crashed"
-    assert "code 1: ImportError: libnuma.so.1: cannot open shared object file." in problem.message
+    assert "code 1: ZeroDivisionError: division by zero." in problem.message
 
 
 def test_a_killed_worker_is_a_crash_though_vllm_exits_with_zero():
@@ -107,3 +132,52 @@ def test_the_message_is_the_same_for_each_restart_and_holds_no_credential():
     assert message == diagnosis(later).message
     assert len(message) < 600
     assert not [secret for secret in ("hunter2", "abc.def", "hf_abc") if secret in message]
+
+
+@pytest.mark.parametrize(
+    ("log", "reason", "quoted", "named"),
+    [
+        (crash_logs.VALIDATION_ERROR, "UnsupportedModel", "has model type new_model but", "runtime.image"),
+        (crash_logs.ENGINE_KILLED, "OutOfMemory", "{'EngineCore_DP0': -9}", "resources.limits.memory"),
+        (crash_logs.ENGINE_VANISHED, "OutOfMemory", "has no error", "resources.limits.memory"),
+        (crash_logs.TOO_FEW_NUMA_NODES, "ThreadBindingFailed", "NUMA nodes are [0]", "engine.tensorParallelSize"),
+        (crash_logs.GPU_IMAGE, "UnsupportedImage", "Failed to infer device type", "runtime.image"),
+        (crash_logs.FIPS, "UnsupportedImage", "FATAL FIPS SELFTEST FAILURE", "FIPS mode"),
+        (crash_logs.INVALID_FIELD, "InvalidSpec", "CacheConfig: block_size: Input should be", "engine.extraArgs"),
+    ],
+    ids=["validation-error", "engine-killed", "engine-vanished", "too-few-numa-nodes", "gpu-image", "fips", "field"],
+)
+def test_what_no_retry_cures_is_stalled_at_once_and_quotes_no_wrapper(log, reason, quoted, named):
+    found = diagnosis(log)
+    assert (found.reason.name, found.reason.outlook) == (reason, Outlook.STALLED)
+    assert quoted in found.message
+    assert named in found.message
+    assert not [noise for noise in ("validation error", "root cause", "input_value") if noise in found.message]
+
+
+def test_the_list_of_all_architectures_is_not_quoted():
+    line = "ValueError: Model architectures ['X'] are not supported for now. Supported architectures: ['AModel']"
+    assert "AModel" not in diagnosis(log_with(line)).message
+
+
+def test_a_validation_error_that_only_wraps_another_gives_way_to_it():
+    wrapper = crash_logs.invalid_model_config("Model architectures ['X'] failed to be inspected.")
+    assert "KeyError: 'rope'" in diagnosis(f"{ERROR}KeyError: 'rope'\n{wrapper}").message
+
+
+@pytest.mark.parametrize("code", [1, -11])
+def test_a_process_that_was_not_killed_is_not_said_to_lack_memory(code):
+    found = diagnosis(crash_logs.ENGINE_KILLED.replace("-9", str(code)))
+    assert found.reason.name == "Crashed"
+    assert f"one of its processes ended with code {code}," in found.message
+
+
+def test_an_abort_in_native_code_is_quoted():
+    found = diagnosis(f"terminate called\n  what():  could not create a primitive\n{crash_logs.ENGINE_VANISHED}")
+    assert (found.reason.name, "could not create a primitive" in found.message) == ("Crashed", True)
+
+
+def test_the_error_of_an_earlier_request_is_not_taken_for_the_cause():
+    request = f"{ERROR}ImportError: Please install vllm[audio] for audio support\n"
+    found = diagnosis(f"{request}{ERROR}EngineCore encountered a fatal error.\n{ERROR}IndexError: out of range\n")
+    assert (found.reason.name, "IndexError" in found.message) == ("Crashed", True)

@@ -3,6 +3,7 @@
 import pytest
 
 from cpuinfer.core.engines.vllm.logs import is_probe_line, notable_lines
+from support import crash_logs
 
 ACCESS = "\x1b[36m(APIServer pid=7)\x1b[0m INFO:     10.244.0.1:51234 - "
 
@@ -12,6 +13,10 @@ def test_errors_push_milestones_out_of_the_log():
     log = f"{prefix}Avg prompt throughput: 1\n{prefix}chatter\n{prefix}Avg prompt throughput: 2\n"
     assert notable_lines(log) == ["Avg prompt throughput: 2"]
     assert notable_lines(log + "OSError: failed\n" * 2) == ["OSError: failed"]
+
+
+def test_a_validation_error_is_shown_and_not_its_heading():
+    assert notable_lines(crash_logs.invalid_model_config("Too long.")) == ["ModelConfig: Value error, Too long."]
 
 
 @pytest.mark.parametrize(
