@@ -20,6 +20,10 @@ _VOCABULARY_FOLDER = "TIKTOKEN_ENCODINGS_BASE"
 VOCABULARY_ADVICE = (
     f"Mount a folder that holds o200k_base.tiktoken with pod.volumes, and set {_VOCABULARY_FOLDER} to it in pod.env."
 )
+_VOCABULARY_NOTE = (
+    f"Before vLLM {spell(_VOCABULARY_BUILT_IN)}, gpt-oss may download a vocabulary from "
+    f"openaipublic.blob.core.windows.net, and chat fails in a pod that cannot reach it. {VOCABULARY_ADVICE}"
+)
 _WHY_NO_FALLBACK = {
     "incompatible": "it has no code for it, and cannot run that of Transformers",
     "encoder-decoder": "it has no code for this encoder-decoder model",
@@ -46,25 +50,18 @@ def check(blueprint: Blueprint, args: list[str]) -> list[str]:
     catalog = nearest(runtime.version)
     # Any other image may have plugins or patches, and a command may install them.
     sure = runtime.is_published and runtime.version == catalog.version and not spec.runtime.command
+    doubt = "" if sure else " This image may differ, so it is tried."
     notes = []
     for found in (*_model(blueprint, catalog), *_parsers(args, catalog)):
-        if isinstance(found, str):
-            notes.append(found)
-        elif sure:
+        if sure and isinstance(found, Obstacle):
             raise Problem(found.reason, f"{found.fact} {found.way_out}")
-        else:
-            notes.append(f"{found.fact} This image may differ, so it is tried.")
-    return notes
+        notes.append((found.fact if isinstance(found, Obstacle) else found) + doubt)
+    return [*notes, _VOCABULARY_NOTE] if _downloads_vocabulary(blueprint) else notes
 
 
 def _model(blueprint: Blueprint, catalog: Catalog) -> Iterator[Obstacle | str]:
     listing = blueprint.weights[0].listing
     model_type = str(listing.config.get("model_type") or "")
-    if model_type == "gpt_oss" and _downloads_vocabulary(blueprint):
-        yield (
-            f"Before vLLM {spell(_VOCABULARY_BUILT_IN)}, gpt-oss may download a vocabulary from "
-            f"openaipublic.blob.core.windows.net, and chat fails in a pod that cannot reach it. {VOCABULARY_ADVICE}"
-        )
     # vLLM prefers Mistral's own configuration, which names no architecture.
     if any(file.path == _MISTRAL_CONFIG for file in listing.files):
         return
@@ -75,12 +72,14 @@ def _model(blueprint: Blueprint, catalog: Catalog) -> Iterator[Obstacle | str]:
     found = _architecture(blueprint, names, model_type, catalog), _quantization(blueprint, catalog)
     for finding in filter(None, found):
         if override and isinstance(finding, Obstacle):
-            yield f"{finding.fact} {override} in engine.extraArgs may change that, so it is tried."
+            yield f"{finding.fact} {override} in engine.extraArgs may change that."
         else:
             yield finding
 
 
 def _downloads_vocabulary(blueprint: Blueprint) -> bool:
+    if blueprint.weights[0].listing.config.get("model_type") != "gpt_oss":
+        return False
     mounted = any(variable.name == _VOCABULARY_FOLDER for variable in blueprint.spec.pod.env)
     return not mounted and (blueprint.runtime.version < _VOCABULARY_BUILT_IN or blueprint.runtime.version_assumed)
 
@@ -107,7 +106,7 @@ def _architecture(blueprint: Blueprint, names: list[str], model_type: str, catal
     if fallback == "untried":
         return f"{vllm} has no code for {name}. It will try that of Transformers, which may be slower or fail."
     if not (fallback or other or name in catalog.removed_architectures):
-        return f"{vllm} does not know {name}. If the model does not start, choose a newer runtime.image."
+        return f"{vllm} does not know {name}, so it may need a newer runtime.image."
 
     if other:
         way_out = f"vLLM {other.vllm} can: set runtime.image to an image of that version."
