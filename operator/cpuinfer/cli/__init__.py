@@ -16,6 +16,7 @@ from cpuinfer.cli.commands import (
     chat,
     deploy,
     doctor,
+    explain,
     import_,
     logs,
     operator,
@@ -42,7 +43,7 @@ def _add_commands(heading: str, *commands: Callable[..., None]) -> None:
 
 _add_commands("With a cluster", deploy.deploy, status.status, logs.logs, rollback.rollback)
 _add_commands("With a cluster", chat.chat, bench.bench, tune.tune, doctor.doctor)
-_add_commands("Without a cluster", plan.plan, render.render, import_.import_)
+_add_commands("Without a cluster", plan.plan, render.render, import_.import_, explain.explain)
 _add_commands("For administrators", operator.operator)
 
 

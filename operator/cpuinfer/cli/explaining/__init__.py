@@ -1,0 +1,1 @@
+"""`cpuinfer explain`: the cause of a failure, from a saved log."""
