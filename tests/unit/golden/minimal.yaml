@@ -23,6 +23,7 @@ plan:
   - CPU request 2, for 0.25Gi of weights.
   - 2 threads, unpinned, following the request.
   - 'Compiled, which is faster and lengthens the first start most. engine.compile: false starts sooner.'
+  - vLLM 0.32.0 does not know ExampleForCausalLM, so it may need a newer runtime.image.
   - The model is cached on the claim smollm2-cache.
   - ReadWriteOnce (smollm2-cache) keeps all replicas on one node. To spread them, set cache.mode to PerReplica or cache.accessMode
     to ReadWriteMany.

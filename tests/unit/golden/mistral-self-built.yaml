@@ -24,6 +24,7 @@ plan:
   - CPU request 8, at most half of the largest eligible node.
   - 8 threads, unpinned, following the request.
   - 'Not compiled: this image is not known to do it well. engine.compile changes that.'
+  - vLLM 0.18.0 does not know ExampleForCausalLM, so it may need a newer runtime.image. This image may differ, so it is tried.
   - The model is cached on the claim mistral-cache.
   - ReadWriteOnce (mistral-cache) keeps all replicas on one node. To spread them, set cache.mode to PerReplica or cache.accessMode
     to ReadWriteMany.

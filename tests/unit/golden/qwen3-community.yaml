@@ -25,6 +25,7 @@ plan:
   - CPU request 4, for 1.4Gi of weights.
   - 3 threads, unpinned, following the request less a core on which the engine spins.
   - 'Compiled, which is faster and lengthens the first start most. engine.compile: false starts sooner.'
+  - vLLM 0.18.0 does not know ExampleForCausalLM, so it may need a newer runtime.image. This image may differ, so it is tried.
   - The model is cached on the claim qwen3-cache.
   - ReadWriteOnce (qwen3-cache) keeps all replicas on one node. To spread them, set cache.mode to PerReplica or cache.accessMode
     to ReadWriteMany.

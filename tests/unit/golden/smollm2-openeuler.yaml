@@ -23,6 +23,7 @@ plan:
   - 4 threads, unpinned, following the request.
   - 'Not compiled: a gain is known only for unquantized text generation on amd64, without adapters. engine.compile changes
     that.'
+  - vLLM 0.18.0 does not know ExampleForCausalLM, so it may need a newer runtime.image. This image may differ, so it is tried.
   - The model is cached on the claim smollm2-openeuler-cache.
   - ReadWriteOnce (smollm2-openeuler-cache) keeps all replicas on one node. To spread them, set cache.mode to PerReplica or
     cache.accessMode to ReadWriteMany.
