@@ -1,5 +1,6 @@
 """The `cpuinfer` command. Each command imports what is slow to load only when it runs."""
 
+import io
 import os
 import shlex
 import sys
@@ -71,6 +72,9 @@ def _before_command(
 
 def main(program: str | None = None) -> None:
     """Runs the command line, and turns an expected error into a message and exit code 1."""
+    # Output quotes logs and manifests, which a locale's own encoding may be unable to spell.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app(prog_name=program)
     except (Problem, CommandError) as error:

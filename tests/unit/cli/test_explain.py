@@ -2,7 +2,10 @@
 
 import gzip
 import json
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -46,6 +49,7 @@ FORMS = {
     "colour": each_line("\x1b[1;31m{}\x1b[0m"),
     "windows": lambda log: log.replace("\n", "\r\n").encode("utf-8-sig"),
     "powershell": lambda log: log.replace("\n", "\r\n").encode("utf-16"),
+    "web console": lambda log: log.replace(" ", "\N{NO-BREAK SPACE}"),
     "stray bytes": lambda log: b"\xe9\x00\n" + log.encode(),
     "huge": lambda log: ("x" * 100_000 + "\n") * (3 * KEPT_CHARACTERS // 100_000) + log,
 }
@@ -94,6 +98,13 @@ def test_every_field_in_a_cure_is_translated():
 def test_the_engine_is_found_from_the_log(log, engine, reason):
     found = explained(log)
     assert (found["engine"], found["reason"]) == (engine, reason)
+
+
+def test_a_quote_survives_an_ascii_locale():
+    command = [sys.executable, "-c", "from cpuinfer.cli import main; main()", "explain", "-o", "json"]
+    log, env = "KeyError: 'modèle'\n".encode(), os.environ | {"PYTHONIOENCODING": "ascii"}
+    printed = subprocess.run(command, input=log, env=env, capture_output=True, check=True).stdout
+    assert "modèle" in json.loads(printed)["message"]
 
 
 def test_the_engine_can_be_named():

@@ -42,7 +42,8 @@ def read(filename: str) -> list[str]:
         raise CommandError(f"{name} is empty. Docker prints a container's errors on stderr, so add 2>&1.")
 
     logs = defaultdict(list)
-    for line in text.splitlines():
+    # A log that was copied from a web console has no-break spaces.
+    for line in text.replace("\N{NO-BREAK SPACE}", " ").splitlines():
         line = printable(_from_json(line)[:_LONGEST_LINE])
         if prefix := _PREFIX.match(line):
             logs[prefix["pod"] or prefix["service"] or prefix["unit"]].append(line[prefix.end() :])
