@@ -162,7 +162,7 @@ def test_the_list_of_all_architectures_is_not_quoted():
 
 def test_a_validation_error_that_only_wraps_another_gives_way_to_it():
     wrapper = crash_logs.invalid_model_config("Model architectures ['X'] failed to be inspected.")
-    assert "KeyError: 'rope'" in diagnosis(f"{ERROR}KeyError: 'rope'\n{wrapper}").message
+    assert "KeyError: 'rope'" in diagnosis(f"{wrapper}{ERROR}KeyError: 'rope'\n").message
 
 
 @pytest.mark.parametrize("code", [1, -11])
