@@ -3,18 +3,21 @@
 import pytest
 
 from cpuinfer.api import crd, kinds
-from support import shapes
+from support import gguf, shapes
 from support.api import CIS, eventually
 from support.operator import children, release_claims
 
 S3_MODEL = {"model": {"uri": "s3://bucket/model"}}
 ADAPTER = {"name": "tuned", "uri": "acme/adapter"}
+BOTH_FORMATS = {"model": {"uri": "acme/both"}}
 GATEWAY = {"expose": {"type": "HTTPRoute", "parentRefs": [{"name": "one"}]}}
 
 # A field, its new value, and what else the spec needs for it to matter.
 CHANGES = [
     ("model.uri", "acme/large", {}),
     ("model.revision", "v2", {"model": {"uri": "acme/versioned"}}),
+    ("model.quantization", "q8_0", BOTH_FORMATS),
+    ("model.file", "both-Q8_0.gguf", BOTH_FORMATS),
     ("model.name", "other", {}),
     ("model.task", "embed", {}),
     ("model.tokenSecretRef.name", "values", {}),
@@ -31,6 +34,7 @@ CHANGES = [
     ("runtime.imagePullSecrets", [{"name": "pull"}], {}),
     ("runtime.preload", "/lib/other.so", {}),
     ("runtime.command", ["vllm", "serve"], {}),
+    ("engine.type", "llamacpp", BOTH_FORMATS),
     ("engine.dtype", "float32", {}),
     ("engine.maxModelLen", 512, {}),
     ("engine.maxNumSeqs", 2, {}),
@@ -108,6 +112,7 @@ def test_no_field_is_left_out():
 def furnished(openshift, hub):
     for revision in ("main", "v2"):
         hub.publish("acme/versioned", shapes.hub_files(shapes.TINY), revision=revision)
+    hub.publish("acme/both", shapes.hub_files(shapes.TINY) | {"both-Q8_0.gguf": gguf.model(quantization="Q8_0")})
     space = openshift.space()
     space.put_secret("values", dict.fromkeys(("HF_TOKEN", "other", "tls.crt", "tls.key"), "value"))
     space.create(kinds.CONFIG_MAP, "templates", data={"chat": "{{ messages }}"})

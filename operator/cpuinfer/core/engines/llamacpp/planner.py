@@ -136,11 +136,12 @@ def _check_fields(spec: Spec) -> None:
         "engine.tensorParallelSize": engine.tensor_parallel_size not in (None, 1),
         "engine.compile": engine.compile,
         "engine.toolCallParser": engine.tool_call_parser,
+        "engine.reasoningParser": engine.reasoning_parser,
         "engine.trustRemoteCode": engine.trust_remote_code,
         "runtime.profile": spec.runtime.profile not in (None, "upstream", "custom"),
     }
     if foreign := [field for field, value in is_set.items() if value]:
-        hint = " llama.cpp calls tools without a parser." if engine.tool_call_parser else ""
+        hint = " llama.cpp needs no parser." if engine.tool_call_parser or engine.reasoning_parser else ""
         raise Problem(
             Reason.InvalidSpec,
             f"llama.cpp serves this GGUF, and only vLLM has {', '.join(foreign)}.{hint} "

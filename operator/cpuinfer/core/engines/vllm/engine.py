@@ -10,8 +10,6 @@ from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.engines.protocol import Change, EnginePlan, MetricNames
 from cpuinfer.core.engines.vllm import command, config_facts, crashes, images, logs, obstacles, planner, tuning
-from cpuinfer.core.engines.vllm.hardware import choose_hardware
-from cpuinfer.core.engines.vllm.quantization import has_quantized_experts
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.weights import Weights
 
@@ -39,9 +37,6 @@ class Vllm:
         self, service: InferenceService, weights: list[Weights], cluster: Cluster, settings: Settings
     ) -> EnginePlan:
         blueprint = planner.plan(service.spec, weights, cluster, settings)
-        if has_quantized_experts(weights[0].listing.config):
-            hardware = choose_hardware(service.spec, blueprint.shape, blueprint.runtime, cluster, 0, has_experts=True)
-            blueprint = replace(blueprint, hardware=hardware)
         args = command.arguments(blueprint, service.name, cluster.ipv6)
         blueprint = replace(blueprint, notes=(*blueprint.notes, *obstacles.check(blueprint, args)))
         return EnginePlan(

@@ -179,7 +179,9 @@ def test_the_task_is_read_from_the_header(listing, given_task, task, pooling, ba
     ("listing", "spec", "message"),
     [
         (SMALL, {"engine": {"dtype": "float32", "compile": True}}, "only vLLM has engine.dtype, engine.compile"),
-        (SMALL, {"engine": {"toolCallParser": "hermes"}}, "engine.toolCallParser.* without a parser"),
+        (SMALL, {"engine": {"toolCallParser": "hermes"}}, "engine.toolCallParser.* needs no parser"),
+        (SMALL, {"engine": {"reasoningParser": "qwen3"}}, "only vLLM has engine.reasoningParser"),
+        (SMALL, {"model": {"task": "transcribe"}}, "serves this model for generate or embed"),
         (
             SMALL,
             {"engine": {"tensorParallelSize": 2, "threadBinding": "auto"}},

@@ -1,0 +1,80 @@
+"""Services of GGUFs against a real API server: what is chosen, what is refused, and what stays as it was."""
+
+import pytest
+
+from cpuinfer.api import kinds
+from support import gguf, shapes
+from support.api import CIS, eventually
+from support.operator import settle
+
+FILES = {f"m-{name}.gguf": gguf.model(quantization=name) for name in ("Q4_K_M", "Q8_0")}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _published(hub):
+    hub.publish("acme/quantized", FILES | {"config.json": b"{}"})
+    hub.publish("acme/either", FILES | shapes.hub_files(shapes.TINY))
+    hub.publish("acme/cut", {"m-Q8_0.gguf": FILES["m-Q8_0.gguf"][:-1]})
+
+
+def template(space):
+    return space.get(kinds.DEPLOYMENT, "model")["spec"]["template"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "engine", "file"),
+    [
+        ({"model": {"uri": "acme/quantized"}}, "llamacpp", "m-Q4_K_M.gguf"),
+        ({"model": {"uri": "hf.co/acme/quantized:q8_0"}}, "llamacpp", "m-Q8_0.gguf"),
+        ({"model": {"uri": "acme/either"}}, "vllm", None),
+        ({"model": {"uri": "acme/either"}, "engine": {"type": "llamacpp"}}, "llamacpp", "m-Q4_K_M.gguf"),
+    ],
+)
+def test_the_files_and_the_spec_choose_the_engine(space, spec, engine, file):
+    settle(space, "model", **spec)
+    plan = space.status("model")["plan"]
+    assert (plan["engine"], plan.get("file"), template(space)["spec"]["containers"][0]["name"]) == (
+        engine,
+        file,
+        engine,
+    )
+
+
+@pytest.mark.parametrize(
+    ("edit", "reason", "words"),
+    [
+        ({"model": {"quantization": "Q2_K"}}, "GgufNotFound", "one of Q4_K_M, Q8_0"),
+        ({"model": {"uri": "acme/cut"}}, "CorruptModel", "m-Q8_0.gguf is cut short"),
+        ({"engine": {"type": "vllm"}}, "UnsupportedModel", "engine.type is vllm"),
+        ({"engine": {"dtype": "float32"}}, "InvalidSpec", "only vLLM has engine.dtype"),
+        ({"balancing": "PrefixAware"}, "InvalidSpec", "PrefixAware needs vLLM"),
+    ],
+)
+def test_a_refused_edit_leaves_the_pod_as_it_was(space, edit, reason, words):
+    settle(space, "model", model={"uri": "acme/quantized"})
+    before = template(space)
+    space.edit("model", edit)
+    assert words in space.reason("model", reason)
+    assert template(space) == before
+    assert len(space.owned(kinds.DEPLOYMENT, "model")) == 1
+
+
+def test_another_spelling_of_the_same_gguf_replaces_no_pod(space):
+    settle(space, "model", model={"uri": "acme/quantized", "quantization": "q8_0"})
+    before = template(space)
+    space.edit("model", {"model": {"uri": "acme/quantized:Q8_0", "quantization": None}})
+    space.reason("model", "Scheduling")
+    assert template(space) == before
+
+
+def test_the_pin_of_a_quantization_outlives_its_record(space, hub):
+    first = hub.publish("acme/moving", FILES)
+    settle(space, "model", model={"uri": "acme/moving:Q8_0"})
+    hub.publish("acme/moving", FILES | {"README.md": b"new"})
+    (record,) = space.owned(kinds.REVISION, "model")
+    hub.requests.clear()
+    space.delete(kinds.REVISION, record["metadata"]["name"])
+    eventually(lambda: space.owned(kinds.REVISION, "model"))
+    (pin,) = space.get(CIS, "model")["status"]["pins"]
+    assert (pin["resolved"], pin["gguf"]) == (first, {"quantization": "Q8_0"})
+    assert any(f"/tree/{first}" in request for request in hub.requests)
