@@ -25,8 +25,8 @@ def fill(served: Served) -> None:
     with served.http() as http:
         request = {"prompt": prompt, "n": slots, "max_tokens": 32, "ignore_eos": True}
         http.post("/v1/completions", json=request, timeout=3600).raise_for_status()
-    held = dict(re.findall(r"release: id +(\d+) .* n_tokens = (\d+)", served.log()))
-    if sum(int(tokens) >= context - 1 for tokens in held.values()) != slots:
+    held = re.findall(r"release: id +(\d+) .* n_tokens = (\d+)", served.log())
+    if len({slot for slot, tokens in held if int(tokens) >= context - 1}) != slots:
         raise RuntimeError(f"The slots were not all full: {held}")
 
 
