@@ -26,6 +26,20 @@ class Draft:
             parent, name = self._parent(path)
             parent[name] = value
 
+    def get(self, path: str) -> Any:
+        """Returns the field at `path`, or None."""
+        node: Any = self.spec
+        for name in path.split("."):
+            node = node.get(name) if isinstance(node, dict) else None
+        return node
+
+    def remove(self, path: str) -> None:
+        """Removes the field at `path`, and each parent that it leaves empty."""
+        parent, name = self._parent(path)
+        parent.pop(name, None)
+        if not parent and "." in path:
+            self.remove(path.rpartition(".")[0])
+
     def add(self, path: str, *values: Any) -> None:
         """Appends to the list at `path`."""
         parent, name = self._parent(path)

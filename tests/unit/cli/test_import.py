@@ -5,12 +5,11 @@ import textwrap
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from cpuinfer.cli import app
 from cpuinfer.cli.errors import CommandError
 from cpuinfer.cli.importing.interpolation import Variables
 from support import shapes
+from support.importing import plan, pod, run
 
 MANIFESTS = """\
 apiVersion: apps/v1
@@ -83,22 +82,6 @@ services:
     image: nginx
 """
 TOKEN = "hf_" + "a1" * 17
-
-
-def run(content, *flags, env=None, filename="-"):
-    result = CliRunner().invoke(app, ["import", "-f", filename, *flags], input=content, env=env, catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return yaml.safe_load(result.stdout), result.stderr
-
-
-def pod(*containers, **fields):
-    containers = [{"name": "a", "image": "vllm"} | fields for fields in containers]
-    template = {"metadata": {"labels": {"app": "a"}}, "spec": {"containers": containers, **fields}}
-    return yaml.safe_dump({"kind": "Deployment", "metadata": {"name": "a"}, "spec": {"template": template}})
-
-
-def plan(resource, shape=shapes.TINY):
-    return shapes.rendered(shape, **resource["spec"]).plan
 
 
 def test_a_deployment_and_its_neighbours():

@@ -28,11 +28,12 @@ def import_(
     output: options.ManifestFormat = "yaml",
     namespace: options.ManifestNamespace = None,
 ) -> None:
-    """Turn a Deployment of vLLM, or a compose file, into a resource.
+    """Turn a Deployment, a compose file, or a model of KServe or KubeAI into a resource.
 
-    Pass a Deployment's PVC, Service and Route or Ingress too. What is dropped is listed on stderr.
+    Pass its PVC, Service, Route or ServingRuntime too. What is dropped is listed on stderr.
     """
     from cpuinfer.cli import display
+    from cpuinfer.cli.importing import engines
     from cpuinfer.cli.importing.conversion import CannotImport, redact
 
     try:
@@ -45,7 +46,7 @@ def import_(
 
     manifests, account = [], []
     for conversion in conversions:
-        manifests.append(conversion.manifest(name or conversion.name, conversion.namespace or namespace))
+        manifests.append(engines.finish(conversion, name or conversion.name, conversion.namespace or namespace))
         if "auth" not in conversion.spec:
             conversion.note(f"Clients will need the API key from the Secret {name or conversion.name}-connection.")
         account += [f"{conversion.name}: {remark}" if several else remark for remark in conversion.remarks]
@@ -55,16 +56,16 @@ def import_(
 
 def _convert(filenames: list[str], model: str | None, env_file: Path | None) -> tuple[list["Conversion"], list[str]]:
     from cpuinfer.cli import documents
-    from cpuinfer.cli.importing import compose, deployment
+    from cpuinfer.cli.importing import compose, objects
     from cpuinfer.cli.importing.interpolation import Variables
 
-    objects = documents.read(filenames)
-    if not any("services" in document and "kind" not in document for document in objects):
-        return deployment.convert(documents.without_nulls(objects), model)
-    if len(objects) > 1:
+    found = documents.read(filenames)
+    if not any("services" in document and "kind" not in document for document in found):
+        return objects.convert(documents.without_nulls(found), model)
+    if len(found) > 1:
         raise CommandError("A compose file is imported alone. To merge several, pipe in `docker compose config`.")
     variables = _read_variables(env_file or Path(filenames[0]).parent / ".env") | dict(os.environ)
-    return compose.convert(objects[0], Variables(variables), model)
+    return compose.convert(found[0], Variables(variables), model)
 
 
 def _read_variables(path: Path) -> dict[str, str | None]:

@@ -1,1 +1,1 @@
-"""Turns a hand-written deployment of vLLM into a resource."""
+"""Turns a hand-written deployment of an engine, or another operator's resource, into a resource of ours."""

@@ -8,14 +8,17 @@ from pydantic import ConfigDict
 
 from cpuinfer.api import quantity
 from cpuinfer.api.base import Json
-from cpuinfer.cli.importing import server
+from cpuinfer.cli.importing import command_line, engines
 from cpuinfer.cli.importing.conversion import CannotImport, Conversion, Part
-from cpuinfer.cli.importing.interpolation import Variables
+from cpuinfer.cli.importing.interpolation import Variables, expand
+from cpuinfer.cli.importing.server import FOR_GPUS, Server, Variable
 
 _UNPRIVILEGED = "the pod runs restricted, and unpinned threads need no privileges"
+_GPU_KEYS = {"gpus", "runtime", "devices"}
 _REPLACED = {
     **dict.fromkeys(("cap_add", "security_opt", "privileged"), _UNPRIVILEGED),
     **dict.fromkeys(("ports", "expose"), "the Service listens on port 80. Set expose for an outside address"),
+    **dict.fromkeys(_GPU_KEYS, FOR_GPUS),
     "volumes": "the operator keeps the model on a claim of its own. Mount other files with pod.volumes",
     "healthcheck": "the operator sets probes to suit the model",
     "restart": "Kubernetes restarts the pod",
@@ -58,40 +61,66 @@ class _Service(_ComposePart):
     shm_size: str | None = None
 
     @property
-    def words(self) -> list[str]:
+    def extras(self) -> Json:
+        """The keys that are not converted."""
+        resources = self.deploy.resources
+        return self.others | self.deploy.others | resources.limits.others | resources.reservations.others
+
+    def server(self, variables: Variables) -> Server:
         parts = (self.entrypoint or [], self.command or [])
-        return [word for part in parts for word in (server.split(part) if isinstance(part, str) else part)]
+        words = [word for part in parts for word in (command_line.split(part) if isinstance(part, str) else part)]
+        environment = {name: variables.get(name) if value is None else value for name, value in self._values().items()}
+        return Server(
+            self.image,
+            expand(words, environment),
+            [Variable(name=name, value=value) for name, value in environment.items()],
+            has_gpu=bool(self.extras.keys() & _GPU_KEYS),
+        )
+
+    def _values(self) -> dict[str, str | None]:
+        """None stands for a variable that is passed through from the shell."""
+        if isinstance(self.environment, list):
+            entries = (entry.partition("=") for entry in self.environment)
+            return {name: value if equals else None for name, equals, value in entries}
+        values = self.environment or {}
+        return {name: str(value).lower() if isinstance(value, bool) else value for name, value in values.items()}
 
 
 def convert(document: Json, variables: Variables, model: str | None) -> tuple[list[Conversion], list[str]]:
-    """Returns a conversion for each service that runs vLLM, and remarks on the rest."""
+    """Returns a conversion for each service that runs an engine, and remarks on the rest."""
     if not isinstance(document["services"], dict):
         raise CannotImport("services must map names to services.")
-    services = {
-        name: _Service.read(variables.interpolate(fields), f"The service {name}")
-        for name, fields in document["services"].items()
-    }
-    servers = {name: service for name, service in services.items() if server.runs_vllm(service.image, service.words)}
-    if not servers:
-        raise CannotImport("No service in the compose file runs vLLM.")
-    return [_convert(name, service, variables, model) for name, service in servers.items()], [
-        *(f"Left out the service {name}, which does not run vLLM." for name in services if name not in servers),
-        *(f"The variable {name} is not set, so it was taken as empty." for name in sorted(variables.unset)),
+    services, unset = {}, {}
+    for name, fields in document["services"].items():
+        variables.unset.clear()
+        services[name] = _Service.read(variables.interpolate(fields), f"The service {name}")
+        unset[name] = [f"The variable {each} is not set, so it was taken as empty." for each in sorted(variables.unset)]
+    servers = {name: service.server(variables) for name, service in services.items()}
+    if not (readers := engines.recognise(servers)):
+        raise CannotImport("No service in the compose file runs vLLM or llama-server.")
+
+    conversions, scripts = [], [server.line for name, server in servers.items() if name not in readers]
+    for name, reader in readers.items():
+        servers[name].scripts = scripts
+        try:
+            conversions.append(_convert(name, services[name], servers[name], reader, model))
+        except CannotImport as error:
+            raise CannotImport(" ".join([*unset[name], str(error)])) from None
+    return conversions, [
+        *(f"Left out the service {name}, which runs no engine." for name in services if name not in readers),
+        *dict.fromkeys(remark for name in readers for remark in unset[name]),
     ]
 
 
-def _convert(name: str, service: _Service, variables: Variables, model: str | None) -> Conversion:
+def _convert(name: str, service: _Service, server: Server, reader: engines.Reader, model: str | None) -> Conversion:
     conversion = Conversion(name=Conversion.name_from(name))
     if service.build and "/" not in service.image:
+        server.image = ""
         conversion.drop(
             f"the image {service.image}".strip(),
             "it is built locally, so the operator's default is used. To keep it, push it and set runtime.image",
         )
-    else:
-        server.read_image(conversion, service.image)
-    server.read_command(conversion, service.words, {}, model)
-    for variable, value in _environment(service).items():
-        server.read_variable(conversion, variable, variables.get(variable) if value is None else value)
+    engines.read(reader, conversion, server, model)
 
     limits, reservations = service.deploy.resources.limits, service.deploy.resources.reservations
     for path, text in {
@@ -104,18 +133,9 @@ def _convert(name: str, service: _Service, variables: Variables, model: str | No
         if text and conversion.accepts(path, text):
             conversion.set(path, _cpus(text) if path.endswith("cpu") else _bytes(text))
     conversion.set("replicas", None if service.deploy.replicas == 1 else service.deploy.replicas)
-    for key in service.others | service.deploy.others | limits.others | reservations.others:
+    for key in service.extras:
         conversion.drop(key, _REPLACED.get(key, "the resource has no such field"))
     return conversion
-
-
-def _environment(service: _Service) -> dict[str, str | None]:
-    """None stands for a variable that is passed through from the shell."""
-    if isinstance(service.environment, list):
-        entries = (entry.partition("=") for entry in service.environment)
-        return {name: value if equals else None for name, equals, value in entries}
-    values = service.environment or {}
-    return {name: str(value).lower() if isinstance(value, bool) else value for name, value in values.items()}
 
 
 def _cpus(text: str) -> str | None:

@@ -18,6 +18,11 @@ _SECRET_NAME = re.compile(
     r"(^|[-_./])(token|key|apikey|secret|passw(or)?d|pass|pwd|credentials?|auth|authorization)($|[-_.])", re.IGNORECASE
 )
 _SECRET_VALUE = re.compile(rf"{CREDENTIAL.pattern}|{HIDDEN}|(?i:token|api[-_]?key|password)(\"\s*:\s*|=)\S+")
+# A token of a model's vocabulary is no credential.
+_VOCABULARY = re.compile(
+    r"(?<![a-z])(bos|eos|pad|unk|sep|cls|mask|stop|from|max)[-_]token|token[-_](ids?|len|length|limit|count)(?![a-z])",
+    re.IGNORECASE,
+)
 _PLACEHOLDER = re.compile(r"<[\w -]+>")
 
 
@@ -51,6 +56,8 @@ class Conversion(Draft):
 
     name: str = ""
     namespace: str | None = None
+    engine: str = ""
+    """The original's engine, as a message spells it."""
     remarks: list[str] = field(default_factory=list)
 
     def note(self, remark: str) -> None:
@@ -61,9 +68,27 @@ class Conversion(Draft):
         """Notes that something was left out, and why."""
         self.note(f"Dropped {what}: {why}.")
 
+    def drop_planned(self, what: str, field: str | None) -> None:
+        """Notes that a flag or a variable was left out, and which field does its job, if one does."""
+        if field and field.endswith("SecretRef"):
+            way_out = f"If one is needed, put it in a Secret and name that in {field}"
+            self.drop(what, f"a credential is never copied. {way_out}")
+        else:
+            self.drop(what, f"the operator plans it from {field}" if field else "the operator sets it")
+
+    def drop_image(self, image: str, why: str) -> None:
+        if image:
+            self.drop(f"the image {image}", f"{why}. The operator's default image is used")
+
+    def withdraw(self, path: str, why: str) -> None:
+        """Takes a field back if it was set, and notes why."""
+        if self.get(path) is not None:
+            self.remove(path)
+            self.drop(path, why)
+
     def accepts(self, what: str, value: Any) -> bool:
         """False, with a remark, for a value that holds a credential or a placeholder that was never filled in."""
-        if _SECRET_VALUE.search(str(value)):
+        if _SECRET_VALUE.search(_VOCABULARY.sub("word", str(value))):
             self.drop(what, "it holds a credential, which belongs in a Secret")
         elif placeholder := _PLACEHOLDER.fullmatch(str(value).strip()):
             self.drop(what, f"{placeholder[0]} is a placeholder. Fill it in, or leave the choice to the operator")
@@ -79,7 +104,7 @@ class Conversion(Draft):
 
 def is_secret_name(name: str) -> bool:
     """True if a flag, variable or annotation of this name probably holds a credential."""
-    return bool(_SECRET_NAME.search(name))
+    return bool(_SECRET_NAME.search(_VOCABULARY.sub("word", name)))
 
 
 def redact(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Compose's `${VARIABLE:-default}`, and the limit on what any variables expand to."""
+"""Fills in variables as compose does and as a container does, within a limit on what they expand to."""
 
 import re
 from collections.abc import Mapping
@@ -13,6 +13,10 @@ _NESTED = r"(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*"
 _NAME = r"[A-Za-z_]\w*"
 _REFERENCE = re.compile(
     rf"\$(?:\$|(?P<bare>{_NAME})|\{{(?P<name>{_NAME})(?:(?P<colon>:?)(?P<sign>[-+?])(?P<word>{_NESTED}))?\}})"
+)
+_CONTAINER_REFERENCE = re.compile(
+    r"(?<![^\s;])(?P<assigned>\w+)=(?P<quote>[\"']?)(?P<text>[\w./:${}?=-]+)(?P=quote)(?![^\s;])"
+    r"|\$(?:\((\w+)\)|\{(\w+)(?::?-(?P<default>[^{}]*))?\}|(\w+))"
 )
 
 
@@ -30,6 +34,25 @@ class Expansion:
                 f"Variables expand to more than {MOST_EXPANDED_BYTES // 2**20} MiB. Use fewer references."
             )
         return text
+
+
+def expand(words: list[str], environment: Mapping[str, str | None]) -> list[str]:
+    """Fills in a container's variables, and those that its script assigns. An unknown one stays as it is."""
+    values, expansion = dict(environment), Expansion()
+
+    def replacement(match: re.Match[str]) -> str:
+        if assigned := match["assigned"]:
+            values[assigned] = re.sub(r"\$\{[^{}]*\}|\$\w+", fill, match["text"])
+            return f"{assigned}={match['quote']}{values[assigned]}{match['quote']}"
+        name = match[4] or match[5] or match[7]
+        if name in values and is_secret_name(name):
+            return HIDDEN
+        return expansion.count(values.get(name) or match["default"] or match[0])
+
+    def fill(match: re.Match[str]) -> str:
+        return _CONTAINER_REFERENCE.sub(replacement, match[0])
+
+    return [_CONTAINER_REFERENCE.sub(replacement, word) for word in words]
 
 
 class Variables:

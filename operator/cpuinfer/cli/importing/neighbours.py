@@ -33,6 +33,10 @@ class Neighbours:
         found = [manifest for manifest in self._objects if manifest.get("kind") == kind]
         return [manifest for manifest in found if not namespace or _metadata(manifest).namespace in (None, namespace)]
 
+    def named(self, kind: str, name: object, namespace: str | None) -> Json:
+        """Returns the object, or an empty one if it is not in the files."""
+        return next((found for found in self.of_kind(kind, namespace) if _metadata(found).name == name), {})
+
     def use(self, manifest: Json) -> None:
         """Marks an object as converted."""
         self._unused = [other for other in self._unused if other is not manifest]
@@ -44,8 +48,7 @@ class Neighbours:
 
     def read_cache(self, conversion: Conversion, name: str) -> None:
         """Sets `cache` from the PVC of that name, or refers to the PVC if it is not in the files."""
-        claims = self.of_kind("PersistentVolumeClaim", conversion.namespace)
-        claim = next((claim for claim in claims if _metadata(claim).name == name), {})
+        claim = self.named("PersistentVolumeClaim", name, conversion.namespace)
         match claim:
             case {"spec": {"resources": {"requests": {"storage": size}}} as spec}:
                 self.use(claim)

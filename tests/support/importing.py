@@ -1,0 +1,48 @@
+"""Runs `cpuinfer import` on manifests of the tests' own, and plans what it prints."""
+
+import yaml
+from typer.testing import CliRunner
+
+from cpuinfer.api.listing import GgufFiles, Listing, ModelFile
+from cpuinfer.cli import app
+from support import shapes
+
+VLLM_IMAGE = "vllm/vllm-openai-cpu:v0.32.0"
+LLAMA_IMAGE = "ghcr.io/ggml-org/llama.cpp:server"
+
+GGUF = Listing(
+    revision=shapes.COMMIT,
+    files=[ModelFile(path="model.gguf", size=145_000_000)],
+    weight_bytes=145_000_000,
+    gguf=GgufFiles(model="model.gguf"),
+    config={
+        **{"architecture": "llama", "vocabulary": 49152, "block_count": 30, "context_length": 8192},
+        **{"embedding_length": 576, "feed_forward_length": 1536},
+        **{"attention.head_count": 9, "attention.head_count_kv": 3},
+    },
+)
+
+
+def run(content, *flags, env=None, filename="-"):
+    """Returns the resource and the remarks, which are on one line."""
+    result = CliRunner().invoke(app, ["import", "-f", filename, *flags], input=content, env=env, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return yaml.safe_load(result.stdout), " ".join(result.stderr.split())
+
+
+def pod(*containers, **fields):
+    containers = [{"name": "a", "image": "vllm"} | fields for fields in containers]
+    template = {"metadata": {"labels": {"app": "a"}}, "spec": {"containers": containers, **fields}}
+    return yaml.safe_dump({"kind": "Deployment", "metadata": {"name": "a"}, "spec": {"template": template}})
+
+
+def compose(**services):
+    return yaml.safe_dump({"services": services})
+
+
+def beside(content, *objects):
+    return f"{content}---\n{yaml.safe_dump_all(objects)}"
+
+
+def plan(resource, shape=shapes.TINY):
+    return shapes.rendered(shape, **resource["spec"]).plan
