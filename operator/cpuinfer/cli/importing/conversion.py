@@ -86,6 +86,15 @@ class Conversion(Draft):
             self.remove(path)
             self.drop(path, why)
 
+    def set_replicas(self, fewest: int, most: int) -> None:
+        """Sets a fixed number of replicas, or autoscaling. `most` is 0 where the original gives none."""
+        if fewest == 0 or most > fewest:
+            self.set("autoscaling", {"minReplicas": fewest, "maxReplicas": most or 1})
+        elif fewest != 1:
+            self.set("replicas", fewest)
+        if not most:
+            self.note(f"No maximum of replicas is given, so it is {max(fewest, 1)}. Set autoscaling.maxReplicas.")
+
     def accepts(self, what: str, value: Any) -> bool:
         """False, with a remark, for a value that holds a credential or a placeholder that was never filled in."""
         if _SECRET_VALUE.search(_VOCABULARY.sub("word", str(value))):

@@ -84,9 +84,10 @@ def read_model(conversion: Conversion, server: Server, model: str | None) -> Non
         source = Source.parse(uri)
     except Problem as problem:
         raise CannotImport(f"The model cannot be used. {problem.message} Give it with --model.") from None
-    if source.scheme == "hf" and source.gguf and source.gguf.file:
+    file = source.gguf and source.gguf.file
+    if source.scheme == "hf" and (file or source.revision != "main"):
         uri = source.location
-        conversion.set("model.file", source.gguf.file)
+        conversion.set("model.file", file)
         conversion.set("model.revision", None if source.revision == "main" else source.revision)
     conversion.set("model.uri", uri)
 
