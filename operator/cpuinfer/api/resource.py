@@ -1,6 +1,7 @@
 """A whole CpuInferenceService, as read from the API server or from a file."""
 
 import difflib
+import re
 import typing
 from typing import Any, Self
 
@@ -15,6 +16,25 @@ from cpuinfer.api.status import Status
 # A Service's name is a DNS-1035 label, and the children's names add up to eleven characters.
 NAME_PATTERN = r"^[a-z]([-a-z0-9]*[a-z0-9])?$"
 NAME_LIMIT = 52
+
+# What a field with a pattern takes, by the end of its path. The first match counts.
+_FORMS = {
+    r"metadata\.name": "lower-case letters, digits and dashes, from a letter to a letter or a digit",
+    r"\.uri": "owner/name, hf://owner/name, pvc://claim/path, s3://bucket/prefix, oci://registry/repository:tag "
+    "or ollama://name:tag, with no spaces",
+    r"\.revision": "a branch, a tag or a commit, with no spaces",
+    r"\.quantization": "the name of a quantization, such as Q8_0",
+    r"\.file": "a path that ends in .gguf",
+    r"\.endpoint": "a URL that starts with http:// or https://, with no user or password",
+    r"adapters\[\d+\]\.name": "a letter or a digit, and then letters, digits, dots, slashes, dashes and underscores",
+    r"\.image": "an image, such as registry/repository:tag",
+    r"\.version": "a version such as 0.18.0, or a build such as b9222",
+    r"\.threadBinding": "auto, nobind, or a list of cores such as 0-3,6",
+    r"Parser": "the name of a parser, in letters, digits, dashes and underscores",
+    r"(Delay|[tT]imeout)": "a duration such as 90s, 5m or 1h30m",
+    r"\.key": "letters, digits, dots, dashes and underscores",
+    r"([nN]ame|\.host)": "lower-case letters, digits, dots and dashes, with a letter or a digit at each end",
+}
 
 ServiceKey = tuple[str, str]
 """A service's namespace and name."""
@@ -68,6 +88,9 @@ class InferenceService(Model):
 def _explain(error: ErrorDetails) -> str:
     """Names the field and never repeats its value, which could be a pasted secret."""
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+    if error["type"] == "string_pattern_mismatch":
+        forms = (form for ending, form in _FORMS.items() if re.search(f"{ending}$", path))
+        return f"{path}: Input should be {next(forms, 'in the form that the API reference gives')}."
     if error["type"] != "extra_forbidden":
         return f"{path}: {error['msg']}."
     *parents, field = error["loc"]
