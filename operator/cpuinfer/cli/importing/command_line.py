@@ -113,10 +113,10 @@ def options(
         conversion.drop(f"the script around {conversion.engine}", f"the operator starts {conversion.engine} itself")
 
     option = Option("", [], "")
-    for word in command[start:]:
+    for word in filter(None, command[start:]):
         if _FLAG.match(word):
             yield option
-            written, *values = re.split(r"[= ]", word, maxsplit=1)
+            written, *values = filter(None, re.split(r"[= ]", word, maxsplit=1))
             name, dot, key = written.partition(".")
             flag = name.replace("_", "-") + dot + key
             option = Option(spellings.get(flag, flag), values, written)

@@ -1,0 +1,167 @@
+# The flags of the oldest and the newest engine that were run: from vLLM's argument parser, and llama-server's --help.
+# A flag that takes a value ends in =.
+vllm:
+  both: >-
+    --additional-config= --aggregate-engine-logging --all2all-backend= --allow-credentials
+    --allow-deprecated-quantization --allowed-headers= --allowed-local-media-path= --allowed-media-domains=
+    --allowed-methods= --allowed-origins= --api-key= --api-server-count= --async-scheduling --attention-backend=
+    --attention-config= --block-size= --chat-template-content-format= --chat-template= --code-revision=
+    --collect-detailed-traces= --compilation-config= --config-format= --config= --convert=
+    --cp-kv-cache-interleave-size= --cpu-offload-gb= --cpu-offload-params= --cudagraph-capture-sizes=
+    --cudagraph-metrics --data-parallel-address= --data-parallel-backend= --data-parallel-external-lb
+    --data-parallel-hybrid-lb --data-parallel-rank= --data-parallel-rpc-port= --data-parallel-size-local=
+    --data-parallel-size= --data-parallel-start-rank= --dbo-decode-token-threshold= --dbo-prefill-token-threshold=
+    --dcp-comm-backend= --dcp-kv-cache-interleave-size= --decode-context-parallel-size= --default-chat-template-kwargs=
+    --default-mm-loras= --disable-access-log-for-endpoints= --disable-cascade-attn --disable-chunked-mm-input
+    --disable-custom-all-reduce --disable-fastapi-docs --disable-hybrid-kv-cache-manager --disable-log-stats
+    --disable-nccl-for-dp-synchronization --disable-sliding-window --disable-uvicorn-access-log
+    --distributed-executor-backend= --distributed-timeout-seconds= --download-dir= --dtype= --ec-transfer-config=
+    --enable-auto-tool-choice --enable-chunked-prefill --enable-dbo --enable-elastic-ep --enable-ep-weight-filter
+    --enable-eplb --enable-expert-parallel --enable-flashinfer-autotune --enable-force-include-usage
+    --enable-layerwise-nvtx-tracing --enable-log-deltas --enable-log-outputs --enable-log-requests
+    --enable-logging-iteration-details --enable-lora --enable-mfu-metrics --enable-mm-embeds --enable-offline-docs
+    --enable-prefix-caching --enable-prompt-embeds --enable-prompt-tokens-details --enable-request-id-headers
+    --enable-return-routed-experts --enable-server-load-tracking --enable-sleep-mode --enable-ssl-refresh
+    --enable-tokenizer-info-endpoint --enable-tower-connector-lora --enforce-eager --eplb-config=
+    --exclude-tools-when-tool-choice-none --expert-placement-strategy= --fail-on-environ-validation
+    --fully-sharded-loras --gdn-prefill-backend= --generation-config= --gpu-memory-utilization= --h11-max-header-count=
+    --h11-max-incomplete-event-size= --headless --help --hf-config-path= --hf-overrides= --hf-token= --host=
+    --ignore-patterns= --interleave-mm-strings --io-processor-plugin= --kernel-config= --kv-cache-dtype=
+    --kv-cache-memory-bytes= --kv-cache-metrics --kv-cache-metrics-sample= --kv-events-config= --kv-offloading-backend=
+    --kv-offloading-size= --kv-sharing-fast-prefill --kv-transfer-config= --language-model-only --limit-mm-per-prompt=
+    --load-format= --log-config-file= --log-error-stack --logits-processors= --logprobs-mode=
+    --long-prefill-token-threshold= --lora-dtype= --lora-modules= --mamba-block-size= --mamba-cache-dtype=
+    --mamba-cache-mode= --mamba-ssm-cache-dtype= --master-addr= --master-port= --max-cpu-loras=
+    --max-cudagraph-capture-size= --max-log-len= --max-logprobs= --max-lora-rank= --max-loras= --max-model-len=
+    --max-num-batched-tokens= --max-num-seqs= --max-parallel-loading-workers= --media-io-kwargs= --middleware=
+    --mm-encoder-attn-backend= --mm-encoder-only --mm-encoder-tp-mode= --mm-processor-cache-gb=
+    --mm-processor-cache-type= --mm-processor-kwargs= --mm-shm-cache-max-object-size-mb= --model-impl=
+    --model-loader-extra-config= --model= --moe-backend= --nnodes= --no-allow-credentials
+    --no-allow-deprecated-quantization --no-async-scheduling --no-cudagraph-metrics --no-data-parallel-external-lb
+    --no-data-parallel-hybrid-lb --no-disable-cascade-attn --no-disable-chunked-mm-input --no-disable-custom-all-reduce
+    --no-disable-fastapi-docs --no-disable-hybrid-kv-cache-manager --no-disable-nccl-for-dp-synchronization
+    --no-disable-sliding-window --no-disable-uvicorn-access-log --no-enable-auto-tool-choice --no-enable-chunked-prefill
+    --no-enable-dbo --no-enable-elastic-ep --no-enable-ep-weight-filter --no-enable-eplb --no-enable-expert-parallel
+    --no-enable-flashinfer-autotune --no-enable-force-include-usage --no-enable-layerwise-nvtx-tracing
+    --no-enable-log-deltas --no-enable-log-outputs --no-enable-log-requests --no-enable-logging-iteration-details
+    --no-enable-lora --no-enable-mfu-metrics --no-enable-mm-embeds --no-enable-offline-docs --no-enable-prefix-caching
+    --no-enable-prompt-embeds --no-enable-prompt-tokens-details --no-enable-request-id-headers
+    --no-enable-return-routed-experts --no-enable-server-load-tracking --no-enable-sleep-mode --no-enable-ssl-refresh
+    --no-enable-tokenizer-info-endpoint --no-enable-tower-connector-lora --no-enforce-eager
+    --no-exclude-tools-when-tool-choice-none --no-fail-on-environ-validation --no-fully-sharded-loras
+    --no-interleave-mm-strings --no-kv-cache-metrics --no-kv-sharing-fast-prefill --no-language-model-only
+    --no-log-error-stack --no-mm-encoder-only --no-ray-workers-use-nsight --no-return-tokens-as-token-ids
+    --no-skip-mm-profiling --no-skip-tokenizer-init --no-specialize-active-lora --no-tokens-only --no-trust-remote-code
+    --no-trust-request-chat-template --no-use-tqdm-on-load --node-rank= --num-gpu-blocks-override= --offload-backend=
+    --offload-group-size= --offload-num-in-group= --offload-params= --offload-prefetch-step= --optimization-level=
+    --otlp-traces-endpoint= --override-generation-config= --performance-mode= --pipeline-parallel-size= --pooler-config=
+    --port= --prefill-context-parallel-size= --prefix-caching-hash-algo= --profiler-config= --pt-load-map-location=
+    --quantization= --ray-workers-use-nsight --reasoning-parser-plugin= --reasoning-parser= --response-role=
+    --return-tokens-as-token-ids --revision= --root-path= --runner= --safetensors-load-strategy= --scheduler-cls=
+    --scheduling-policy= --seed= --served-model-name= --show-hidden-metrics-for-version= --shutdown-timeout=
+    --skip-mm-profiling --skip-tokenizer-init --specialize-active-lora --speculative-config= --ssl-ca-certs=
+    --ssl-cert-reqs= --ssl-certfile= --ssl-ciphers= --ssl-keyfile= --stream-interval= --structured-outputs-config=
+    --tensor-parallel-size= --tokenizer-mode= --tokenizer-revision= --tokenizer= --tokens-only --tool-call-parser=
+    --tool-parser-plugin= --tool-server= --trust-remote-code --trust-request-chat-template --ubatch-size= --uds=
+    --use-tqdm-on-load --uvicorn-log-level= --video-pruning-rate= --weight-transfer-config= --worker-cls=
+    --worker-extension-cls= -ac= -asc= -cc= -dcp= -dp= -dpa= -dpb= -dpe -dph -dpl= -dpn= -dpp= -dpr= -ep -h -n= -pcp=
+    -pp= -q= -r= -tp=
+  0.18.0: >-
+    --calculate-kv-scales --disable-frontend-multiprocessing --max-long-partial-prefills= --max-num-partial-prefills=
+    --no-calculate-kv-scales --no-disable-frontend-multiprocessing --override-attention-dtype=
+  0.32.0: >-
+    --anthropic-disabled-thinking-effort= --aux-output-config= --cohere-format= --cohere-is-reasoning-model
+    --cpu-distributed-timeout-seconds= --custom-histogram-buckets= --data-parallel-multi-port-external-lb
+    --data-parallel-supervisor-port= --dcp-q-replicate --device-ids= --device-memory-utilization= --diffusion-config=
+    --dp-supervisor-probe-failure-threshold= --dp-supervisor-probe-interval-s= --dp-supervisor-probe-timeout-s=
+    --dp-sync-interval= --ec-manager-config= --elastic-ep-max-dp-size= --enable-batch-sharded-sampling
+    --enable-cumem-allocator --enable-fault-tolerance --enable-flash-late-interaction --enable-hc-sp
+    --enable-mamba-cache-stochastic-rounding --enable-mamba-shared-prefix-checkpoint --enable-mixed-moe-lora-format
+    --enable-moe-shared-loras --enable-nccl-comm-suspend --enable-per-request-metrics --enable-scale-out
+    --enable-shm-tensor-arena --enable-trace-replay --engram-config= --fault-tolerance-config= --fingerprint-mode=
+    --fingerprint-value= --grpc --grpc-port= --ir-op-priority= --jit-monitor-mode= --jit-monitor-verbose
+    --kda-decode-backend= --kda-prefill-backend= --kv-cache-dtype-skip-layers= --linear-backend= --log-level=
+    --logging-config= --long-prefill-token-threshold-adaptive --lora-target-modules= --mamba-backend=
+    --mamba-cache-philox-rounds= --mamba-ssu-algorithm= --max-lora-cls-labels= --max-num-active-seqs=
+    --max-num-queued-reqs= --max-num-queued-tokens= --max-num-scheduled-tokens= --mm-device-do-normalize
+    --mm-encoder-attn-dtype= --mm-encoder-fp8-scale-path= --mm-encoder-fp8-scale-save-margin=
+    --mm-encoder-fp8-scale-save-path= --mm-hasher-algorithm= --mm-ipc-gpu-memory-gb= --mm-processor-device=
+    --mm-tensor-ipc= --model-class-overrides= --no-cohere-is-reasoning-model --no-dcp-q-replicate
+    --no-enable-batch-sharded-sampling --no-enable-cumem-allocator --no-enable-fault-tolerance
+    --no-enable-flash-late-interaction --no-enable-hc-sp --no-enable-mamba-cache-stochastic-rounding
+    --no-enable-mamba-shared-prefix-checkpoint --no-enable-mixed-moe-lora-format --no-enable-moe-shared-loras
+    --no-enable-nccl-comm-suspend --no-enable-per-request-metrics --no-enable-scale-out --no-enable-shm-tensor-arena
+    --no-enable-trace-replay --no-jit-monitor-verbose --no-long-prefill-token-threshold-adaptive
+    --no-mm-device-do-normalize --no-numa-bind --no-return-sampling-mask --no-scheduler-reserve-full-isl
+    --no-sleep-mode-offload-cudagraph --no-swa-bounded-replay --no-trust-request-mm-kwargs --no-use-fp64-gumbel
+    --no-use-replayssm --numa-bind --numa-bind-cpus= --numa-bind-nodes= --per-request-spec-decode-metrics=
+    --prefill-schedule-interval= --prefix-cache-retention-interval= --prefix-match-unit= --quantization-config=
+    --reasoning-config= --renderer-num-workers= --replayssm-buffer-len= --return-sampling-mask
+    --safetensors-prefetch-block-size= --safetensors-prefetch-num-threads= --scheduler-reserve-full-isl
+    --sleep-mode-offload-cudagraph --sleep-preserve-parameter-names= --sparse-indexer-topk-backend= --spec-method=
+    --spec-model= --spec-tokens= --sse-keep-alive-interval= --swa-bounded-replay --tool-strict-level=
+    --trust-request-mm-kwargs --use-fp64-gumbel --use-replayssm --video-pruning-method= --watermark-config= --watermark=
+    -dc= -dpm -sc=
+llamacpp:
+  both: >-
+    --adaptive-decay= --adaptive-target= --alias= --api-key-file= --api-key= --api-prefix= --backend-sampling
+    --batch-size= --cache-idle-slots --cache-list --cache-prompt --cache-ram= --cache-reuse= --cache-type-k-draft=
+    --cache-type-k= --cache-type-v-draft= --cache-type-v= --chat-template-file= --chat-template-kwargs= --chat-template=
+    --check-tensors --completion-bash --cont-batching --context-shift --control-vector-layer-range=
+    --control-vector-scaled= --control-vector= --cpu-mask-batch-draft= --cpu-mask-batch= --cpu-mask-draft= --cpu-mask=
+    --cpu-moe --cpu-moe-draft --cpu-range-batch= --cpu-range-draft= --cpu-range= --cpu-strict-batch-draft=
+    --cpu-strict-batch= --cpu-strict-draft= --cpu-strict= --ctx-checkpoints= --ctx-size= --device-draft= --device=
+    --docker-repo= --draft-p-min= --draft-p-split= --dry-allowed-length= --dry-base= --dry-multiplier=
+    --dry-penalty-last-n= --dry-sequence-breaker= --dynatemp-exp= --dynatemp-range= --embd-gemma-default
+    --embd-normalize= --embedding --embeddings --escape --fim-qwen-1.5b-default --fim-qwen-14b-spec
+    --fim-qwen-30b-default --fim-qwen-3b-default --fim-qwen-7b-default --fim-qwen-7b-spec --fit-ctx= --fit-target=
+    --fit= --flash-attn= --frequency-penalty= --gpt-oss-120b-default --gpt-oss-20b-default --gpu-layers-draft=
+    --gpu-layers= --grammar-file= --grammar= --help --hf-file= --hf-repo-draft= --hf-repo= --hf-token= --host=
+    --ignore-eos --image-max-tokens= --image-min-tokens= --jinja --json-schema-file= --json-schema= --keep= --kv-offload
+    --kv-unified --list-devices --log-colors= --log-disable --log-file= --log-prefix --log-timestamps --log-verbose
+    --log-verbosity= --logit-bias= --lookup-cache-dynamic= --lookup-cache-static= --lora-init-without-apply
+    --lora-scaled= --lora= --main-gpu= --media-path= --metrics --min-p= --mirostat-ent= --mirostat-lr= --mirostat=
+    --mmproj-auto --mmproj-offload --mmproj-url= --mmproj= --model-draft= --model-url= --model= --models-autoload
+    --models-dir= --models-max= --models-preset= --n-cpu-moe-draft= --n-cpu-moe= --n-gpu-layers-draft= --n-gpu-layers=
+    --n-predict= --no-cache-idle-slots --no-cache-prompt --no-cont-batching --no-context-shift --no-escape --no-host
+    --no-jinja --no-kv-offload --no-kv-unified --no-log-prefix --no-log-timestamps --no-mmproj --no-mmproj-auto
+    --no-mmproj-offload --no-models-autoload --no-op-offload --no-perf --no-prefill-assistant --no-repack
+    --no-skip-chat-parsing --no-slots --no-ui --no-ui-mcp-proxy --no-warmup --no-webui --no-webui-mcp-proxy --numa=
+    --offline --op-offload --override-kv= --override-tensor-draft= --override-tensor= --parallel= --path= --perf
+    --poll-batch-draft= --poll-batch= --poll-draft= --poll= --pooling= --port= --predict= --prefill-assistant
+    --presence-penalty= --prio-batch-draft= --prio-batch= --prio-draft= --prio= --props --reasoning-budget-message=
+    --reasoning-budget= --reasoning-format= --reasoning= --repack --repeat-last-n= --repeat-penalty= --rerank
+    --reranking --reuse-port --reverse-prompt= --rope-freq-base= --rope-freq-scale= --rope-scale= --rope-scaling=
+    --sampler-seq= --samplers= --sampling-seq= --seed= --skip-chat-parsing --sleep-idle-seconds=
+    --slot-prompt-similarity= --slot-save-path= --slots --spec-default --spec-draft-cpu-mask-batch=
+    --spec-draft-cpu-mask= --spec-draft-cpu-moe --spec-draft-cpu-range= --spec-draft-cpu-strict-batch=
+    --spec-draft-cpu-strict= --spec-draft-device= --spec-draft-hf= --spec-draft-model= --spec-draft-n-cpu-moe=
+    --spec-draft-n-max= --spec-draft-n-min= --spec-draft-ncmoe= --spec-draft-ngl= --spec-draft-override-tensor=
+    --spec-draft-p-min= --spec-draft-p-split= --spec-draft-poll-batch= --spec-draft-poll= --spec-draft-prio-batch=
+    --spec-draft-prio= --spec-draft-threads-batch= --spec-draft-threads= --spec-draft-type-k= --spec-draft-type-v=
+    --spec-ngram-map-k-min-hits= --spec-ngram-map-k-size-m= --spec-ngram-map-k-size-n= --spec-ngram-map-k4v-min-hits=
+    --spec-ngram-map-k4v-size-m= --spec-ngram-map-k4v-size-n= --spec-ngram-mod-n-match= --spec-ngram-mod-n-max=
+    --spec-ngram-mod-n-min= --spec-ngram-simple-min-hits= --spec-ngram-simple-size-m= --spec-ngram-simple-size-n=
+    --spec-type= --special --split-mode= --spm-infill --ssl-cert-file= --ssl-key-file= --swa-checkpoints= --swa-full
+    --tags= --temp= --temperature= --tensor-split= --threads-batch-draft= --threads-batch= --threads-draft=
+    --threads-http= --threads= --timeout= --tools= --top-k= --top-n-sigma= --top-nsigma= --top-p= --typical-p=
+    --typical= --ubatch-size= --ui --ui-config-file= --ui-config= --ui-mcp-proxy --usage --verbose --verbosity=
+    --version --vision-gemma-12b-default --vision-gemma-4b-default --warmup --webui --webui-config-file= --webui-config=
+    --webui-mcp-proxy --xtc-probability= --xtc-threshold= --yarn-attn-factor= --yarn-beta-fast= --yarn-beta-slow=
+    --yarn-ext-factor= --yarn-orig-ctx= -C= -Cb= -Cbd= -Cd= -Cr= -Crb= -Crd= -a= -b= -bs -c= -cb -cl -cmoe -cmoed -cram=
+    -ctk= -ctkd= -ctv= -ctvd= -ctxcp= -dev= -devd= -dr= -e -fa= -fit= -fitc= -fitt= -h -hf= -hfd= -hff= -hfr= -hfrd=
+    -hft= -j= -jf= -kvo -kvu -l= -lcd= -lcs= -lv= -m= -md= -mg= -mm= -mmu= -mu= -n= -ncmoe= -ncmoed= -ngl= -ngld= -nkvo
+    -no-kvu -nocb -np= -nr -ot= -otd= -r= -rea= -s= -sm= -sp -sps= -t= -tb= -tbd= -td= -to= -ts= -ub= -v
+  b9222: >-
+    --checkpoint-every-n-tokens= --defrag-thold= --direct-io --hf-file-v= --hf-repo-v= --license --mlock --mmap
+    --model-vocoder= --no-direct-io --no-mmap --tts-use-guide-tokens -cpent= -dio -dt= -hffv= -hfrv= -hfv= -mv= -ndio
+  b12651: >-
+    --agent --allow-unauthenticated-tools --checkpoint-min-step= --connect --connect-code= --cors-credentials
+    --cors-headers= --cors-methods= --cors-origins= --kv-unified-per-slot= --lazy-mode= --load-mode= --log-jsonl
+    --log-prompts-dir= --mcp-servers-config= --mcp-servers-json= --media-allow-private-urls --mmproj-device=
+    --models-memory-margin= --moe-cache-cpu-share= --moe-cache-mib= --mtmd-batch-max-tokens= --n-cpu-ffn= --no-agent
+    --no-cors-credentials --no-log-jsonl --no-reasoning-preserve --no-spec-draft-backend-sampling --ple=
+    --reasoning-effort= --reasoning-preserve --rpc= --shard= --spec-draft-backend-sampling --spec-draft-n-ubatch=
+    --spec-draft-sampling= --spec-synth-len= --spec-synth-rates= --sse-ping-interval= --tools-runtime= --tts-lang=
+    --tts-voice= --ui-mcp-proxy-allow-private-urls --video-ffmpeg-dir= --video-fps= --video-timestamp-interval= -ag
+    -cms= -lm= -lzm= -mmdev= -ncffn= -no-ag
