@@ -1,9 +1,13 @@
 """`cpuinfer import` of a llama-server."""
 
+import re
+
 import pytest
+import yaml
 
 from cpuinfer.cli.errors import CommandError
 from support.importing import GGUF, LLAMA_IMAGE, beside, compose, plan, pod, run
+from testbed import ROOT
 
 URL = "https://huggingface.co/acme/small-GGUF/resolve/main/small-Q8_0.gguf"
 FROM_URL = {"uri": "acme/small-GGUF", "file": "small-Q8_0.gguf"}
@@ -169,3 +173,9 @@ def test_a_url_outside_the_hub_is_refused_and_not_repeated():
     with pytest.raises(CommandError, match=r"must be owner/name.* Give it with --model") as refusal:
         served("--model-url https://files.example/a.gguf?signature=abc")
     assert "abc" not in str(refusal.value)
+
+
+def test_the_manuals_example():
+    page = (ROOT / "docs/importing.md").read_text()
+    original, service = re.findall(r"(?s)```yaml\n(.*?)```", page)
+    assert run(original)[0] == yaml.safe_load(service)
