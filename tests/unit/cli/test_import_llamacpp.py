@@ -179,3 +179,15 @@ def test_the_manuals_example():
     page = (ROOT / "docs/importing.md").read_text()
     original, service = re.findall(r"(?s)```yaml\n(.*?)```", page)
     assert run(original)[0] == yaml.safe_load(service)
+
+
+def test_an_alias_is_not_taken_for_the_program():
+    assert served("-hf acme/a -a llama-server")[0]["model"] == {"uri": "acme/a", "name": "llama-server"}
+
+
+def test_variables_that_are_empty_unknown_or_made_of_others():
+    values = {"MORE": "", "FOLDER": "/models", "FILE": "$(FOLDER)/a.gguf"}
+    env = [{"name": name, "value": value} for name, value in values.items()]
+    container = mounting("-m", "$(FILE)", "--jinja", "$(MORE)", "--samplers", "$(UNKNOWN)", env=env)
+    spec = run(pod(container, volumes=CLAIM))[0]["spec"]
+    assert (spec["model"], spec["engine"]["extraArgs"]) == ({"uri": "pvc://store/a.gguf"}, ["--jinja"])

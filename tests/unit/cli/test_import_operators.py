@@ -218,3 +218,14 @@ def test_a_kubeai_model_of_ollama():
 def test_a_refusal_names_its_cause(content, message):
     with pytest.raises(CommandError, match=message):
         run(content)
+
+
+def test_a_container_of_its_own_needs_no_runtime():
+    resource, remarks = run(inference_service(containers=[{"name": "a", "image": VLLM_IMAGE, "args": ["acme/a"]}]))
+    assert resource["spec"]["model"] == {"uri": "acme/a"}
+    assert "ServingRuntime" not in remarks
+
+
+def test_the_format_tells_the_server_where_the_runtime_is_missing():
+    resource, _ = run(inference_service({"runtime": "ours", "args": ["--model_id=acme/a"]}))
+    assert resource["spec"]["model"] == {"uri": "acme/a", "name": "a"}

@@ -193,3 +193,9 @@ def test_a_volume_named_like_one_of_ours_is_renamed():
     assert {"name": "imported-files", "secret": {"secretName": "ca"}} in shapes.rendered(**spec).template["spec"][
         "volumes"
     ]
+
+
+@pytest.mark.parametrize(("runtime", "kept"), [("nvidia", False), ("runsc", True)])
+def test_only_a_gpus_container_runtime_drops_the_image(runtime, kept):
+    spec = run(compose(llm={"image": "example.com/vllm:1", "command": "acme/a", "runtime": runtime}))[0]["spec"]
+    assert ("runtime" in spec) == kept

@@ -63,7 +63,7 @@ NOTHING = matching("")
 COUNT = matching(r"\d{1,7}")
 INTEGER = matching(r"-1|\d{1,9}")
 NUMBER = matching(r"-?(\d{1,9}(\.\d{0,9})?|\.\d{1,9})")
-TEXT = matching(r"[^\0]+")
+TEXT = matching(r"(?!\$)[^\0]+")
 OBJECT = json_of(dict)
 
 
@@ -105,9 +105,9 @@ def options(
     """Returns the options that follow `program`, or all if the image starts it. `spellings` renames flags."""
     parts = groupby(_unwrapped(words), lambda word: bool(_SHELL_OPERATOR.fullmatch(word)))
     commands = [list(command) for is_operator, command in parts if not is_operator] or [[]]
-    starting = (command for command in commands if command[:1] != ["echo"] and any(map(program.fullmatch, command)))
-    command = max(list(starting) or commands, key=len)
-    start = next((index + 1 for index, word in enumerate(command) if program.fullmatch(word)), 0)
+    starting = [command for command in commands if command[:1] != ["echo"] and _after(program, command)]
+    command = max(starting or commands, key=len)
+    start = _after(program, command)
     launcher = [word for word in command[: max(0, start - 1)] if word not in ("exec", "-m", "-u")]
     if len(commands) > 1 or len(launcher) > 1:
         conversion.drop(f"the script around {conversion.engine}", f"the operator starts {conversion.engine} itself")
@@ -123,6 +123,14 @@ def options(
         else:
             option.values.append(word)
     yield option
+
+
+def _after(program: re.Pattern[str], command: list[str]) -> int:
+    """Returns the index of the program's first argument, or 0. Only Python's -m has a program as its value."""
+    for index, (before, word) in enumerate(pairwise(["", *command]), 1):
+        if program.fullmatch(word) and (before == "-m" or not _FLAG.match(before)):
+            return index
+    return 0
 
 
 def _unwrapped(words: list[str]) -> list[str]:

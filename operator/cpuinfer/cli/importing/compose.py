@@ -14,7 +14,7 @@ from cpuinfer.cli.importing.interpolation import Variables, expand
 from cpuinfer.cli.importing.server import FOR_GPUS, Server, Variable
 
 _UNPRIVILEGED = "the pod runs restricted, and unpinned threads need no privileges"
-_GPU_KEYS = {"gpus", "runtime", "devices"}
+_GPU_KEYS = {"gpus", "devices"}
 _REPLACED = {
     **dict.fromkeys(("cap_add", "security_opt", "privileged"), _UNPRIVILEGED),
     **dict.fromkeys(("ports", "expose"), "the Service listens on port 80. Set expose for an outside address"),
@@ -74,7 +74,7 @@ class _Service(_ComposePart):
             self.image,
             expand(words, environment),
             [Variable(name=name, value=value) for name, value in environment.items()],
-            has_gpu=bool(self.extras.keys() & _GPU_KEYS),
+            has_gpu=bool(self.extras.keys() & _GPU_KEYS) or self.extras.get("runtime") == "nvidia",
         )
 
     def _values(self) -> dict[str, str | None]:

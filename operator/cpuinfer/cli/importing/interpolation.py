@@ -47,7 +47,8 @@ def expand(words: list[str], environment: Mapping[str, str | None]) -> list[str]
         name = match[4] or match[5] or match[7]
         if name in values and is_secret_name(name):
             return HIDDEN
-        return expansion.count(values.get(name) or match["default"] or match[0])
+        value = values.get(name) or match["default"] or values.get(name)
+        return match[0] if value is None else expansion.count(value)
 
     def fill(match: re.Match[str]) -> str:
         return _CONTAINER_REFERENCE.sub(replacement, match[0])

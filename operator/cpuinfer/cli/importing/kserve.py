@@ -99,11 +99,13 @@ def _convert(service: _InferenceService, neighbours: Neighbours, model: str | No
     server = pod.server_in(spec, container, neighbours, metadata.namespace)
     server.words = [re.sub(r"\{\{ *\.Name *\}\}", lambda _: metadata.name, word) for word in server.words]
 
-    kind = f"{served.runtime or served.model_format.name} {container.image}".lower()
+    # Without its runtime, only names tell which server a model has.
+    is_whole = runtime or "containers" in predictor.others
+    names = "" if is_whole else f"{served.runtime} {served.model_format.name} {container.image}".lower()
     reader: engines.Reader | None = vllm
-    if predictor.huggingface or "huggingface" in kind:
+    if predictor.huggingface or "huggingface" in container.image or ("huggingface" in names and "vllm" not in names):
         _as_vllm(conversion, server, metadata.name)
-    elif not runtime and "vllm" in f"{kind} {served.model_format.name}".lower():
+    elif "vllm" in names:
         server.words = ["--model", _MODELS, "--served-model-name", metadata.name, *server.words]
         conversion.note("Its ServingRuntime is not in the files, so the flags and the image in that are not read.")
     else:

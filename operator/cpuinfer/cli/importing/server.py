@@ -11,6 +11,7 @@ from cpuinfer.api.sources import Source
 from cpuinfer.cli.importing import downloads
 from cpuinfer.cli.importing.command_line import Option
 from cpuinfer.cli.importing.conversion import CannotImport, Conversion, Part, is_secret_name
+from cpuinfer.cli.importing.interpolation import expand
 
 CONFIG_MAP = "configmap://"
 FOR_GPUS = "the model runs on CPUs"
@@ -67,6 +68,8 @@ def read_model(conversion: Conversion, server: Server, model: str | None) -> Non
     """Sets the source from what the engine was given: a name, a URL or a path."""
     if not model:
         raise CannotImport("The command line names no model. Give it with --model.")
+    # One variable may be made of another.
+    (model,) = expand([model], {variable.name: variable.value for variable in server.variables})
     if unknown := re.search(r"\$[({]?(\w+)", model):
         raise CannotImport(f"The model depends on {unknown[1]}, which the files do not set. Give it with --model.")
     if not conversion.accepts("the model", model):
