@@ -26,8 +26,8 @@ CARRIED_FLAGS = {
     **taking(NOTHING, "--trust-request-chat-template --exclude-tools-when-tool-choice-none --allow-credentials"),
     **taking(NOTHING, "--language-model-only --skip-mm-profiling --enable-prompt-embeds --disable-cascade-attn"),
     **taking(COUNT, "--seed --max-log-len --long-prefill-token-threshold --mm-processor-cache-gb"),
-    **taking(OBJECT, "--hf-overrides --override-generation-config --default-chat-template-kwargs --pooler-config"),
-    **taking(OBJECT, "--limit-mm-per-prompt --mm-processor-kwargs --media-io-kwargs --structured-outputs-config"),
+    **taking(OBJECT, "--hf-overrides --override-generation-config --default-chat-template-kwargs"),
+    **taking(OBJECT, "--limit-mm-per-prompt --mm-processor-kwargs --media-io-kwargs"),
     **taking(json_of(list), "--allowed-origins --allowed-methods --allowed-headers"),
     **taking(matching(r"\w+"), "--reasoning-parser --response-role"),
     "--allowed-media-domains": matching(r"[\w.\0-]+"),
@@ -45,7 +45,7 @@ CARRIED_FLAGS = {
 # What these take depends on the version and on the device, so they stay only with the image that they were for.
 IMAGE_FLAGS = {
     "--block-size": matching("16|32|64|128"),
-    "--compilation-config": OBJECT,
+    **taking(OBJECT, "--compilation-config --pooler-config --structured-outputs-config"),
     "--kv-cache-dtype": matching(r"auto|fp8(_e4m3|_e5m2)?"),
 }
 _FROM_THE_FILES = "the operator downloads one checkpoint, and its files decide this"
