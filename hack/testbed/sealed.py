@@ -17,6 +17,7 @@ DEBIAN_PACKAGES = (
     *("docker-registry", "prometheus"),
 )
 IMAGES = CACHE / "images"
+VLLM_IMAGE = "localhost/vllm-cpu:2"
 NODE = (ROOT / "hack/node/cluster", CACHE / "node")
 CTR = ("ctr", "--namespace=k8s.io")
 BUILDAH = ("buildah", f"--root={CACHE / 'buildah'}", "--storage-driver=overlay")
@@ -28,7 +29,7 @@ class Sealed(Cluster):
     host_address = "10.88.0.1"
 
     def __init__(self) -> None:
-        self.runtime = {"image": "localhost/vllm-cpu:1", "profile": "redhat", "version": "0.32.0"}
+        self.runtime = {"image": VLLM_IMAGE, "profile": "redhat", "version": "0.32.0"}
         self.llamacpp_runtime = {"image": llamacpp_image(llamacpp.build_under_test())}
 
     def possible(self) -> bool:
@@ -90,15 +91,19 @@ def llamacpp_image(build: int) -> str:
 
 
 def archives() -> dict[str, Path]:
-    """Returns the archive of each image that a node needs. llama.cpp's is built here if it is missing."""
+    """Returns the archive of each image that a node needs, and builds those that are missing."""
+    build_base_images()
     build = llamacpp.build_under_test()
     archive = IMAGES / f"llama.cpp-b{build}.tar"
     if not archive.exists():
         programs = llamacpp.packaged() if build == llamacpp.PACKAGED_BUILD else llamacpp.native()
         say(f"Building the image of llama.cpp b{build}")
         run(ROOT / "hack/node/images", IMAGES, str(build), programs)
-    named = {f"localhost/{name}:1": IMAGES / f"{name}.tar" for name in ("pause", "vllm-cpu")}
-    return named | {llamacpp_image(build): archive}
+    return {
+        "localhost/pause:1": IMAGES / "pause.tar",
+        VLLM_IMAGE: IMAGES / "vllm-cpu-2.tar",
+        llamacpp_image(build): archive,
+    }
 
 
 def forget_operator_images(ctr_images: Sequence[Argument]) -> None:
@@ -110,9 +115,9 @@ def forget_operator_images(ctr_images: Sequence[Argument]) -> None:
 
 
 def build_base_images() -> None:
-    if all((IMAGES / f"{name}.tar").exists() for name in ("pause", "python", "vllm-cpu")):
+    if all((IMAGES / f"{name}.tar").exists() for name in ("pause", "python", "vllm-cpu-2")):
         return
     # vLLM's wheels are installed from outside the image, by a Python that must match the one inside.
     python = sys.executable if sys.version_info[:2] == (3, 11) else tools.install("python", ("python=3.11",)) / "python"
-    say("Building the vLLM image from packages. This happens once, and takes about eight minutes")
+    say("Building the vLLM image from packages. This happens once, and takes up to ten minutes")
     run("env", f"PYTHON={python}", ROOT / "hack/node/images", IMAGES)
