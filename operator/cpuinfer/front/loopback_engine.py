@@ -48,11 +48,9 @@ class LoopbackEngine(guard.Watchdog):
         self._notice_restart()
         await super().try_engine()
 
-    async def post(self, path: str, body: bytes) -> tuple[int, bytes]:
+    async def post(self, path: str, content_type: str, body: bytes) -> tuple[int, bytes]:
         try:
-            async with self._http.post(
-                self.url + path, data=body, headers={"Content-Type": "application/json"}
-            ) as answer:
+            async with self._http.post(self.url + path, data=body, headers={"Content-Type": content_type}) as answer:
                 return answer.status, await answer.read()
         except aiohttp.ClientError as error:
             return HTTPStatus.BAD_GATEWAY, type(error).__name__.encode()

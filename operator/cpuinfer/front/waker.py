@@ -14,7 +14,8 @@ from cpuinfer.front import relay
 from cpuinfer.front.connections import Connection, listen
 
 MOST_REQUESTS = 64
-LARGEST_BODY = 4 * 2**20
+LARGEST_BODY = 32 * 2**20
+"""Room for a recording of 25 MiB, which is the most that vLLM transcribes."""
 MOST_BYTES = 96 * 2**20
 """The limit for all held bodies together."""
 

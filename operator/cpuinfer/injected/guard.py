@@ -10,6 +10,7 @@ import asyncio
 import hashlib
 import hmac
 import http.client
+import io
 import json
 import os
 import re
@@ -17,6 +18,7 @@ import secrets
 import signal
 import sys
 import time
+import wave
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -37,6 +39,7 @@ IDLE_METRIC = "cpuinfer_idle_seconds"
 # Earlier operators read the idle time here, and earlier guards give it nowhere else.
 IDLE_HEADER = "x-cpuinfer-idle-seconds"
 KEY_NEEDED = "Send a valid API key as 'Authorization: Bearer <key>'."
+JSON_TYPE = "application/json"
 DRAIN_HEADER = "x-cpuinfer-drain"
 # Every model pod can write there, whatever its image and its user.
 SHARED_MEMORY = Path("/dev/shm")
@@ -45,7 +48,12 @@ TRIALS: dict[str, tuple[str, Message]] = {
     "generate": ("/v1/completions", {"prompt": "Hello", "max_tokens": 1}),
     "embed": ("/v1/embeddings", {"input": "Hello"}),
     "rerank": ("/v1/rerank", {"query": "Hello", "documents": ["Hello"]}),
+    "classify": ("/classify", {"input": "Hello"}),
+    # Without a language, the model would hear the sound twice: first to detect one.
+    "transcribe": ("/v1/audio/transcriptions", {"language": "en", "max_completion_tokens": 1}),
 }
+# An outside address publishes only /v1.
+ALIASES = {"/v1/classify": "/classify"}
 
 # Cache use is among them because no token is counted until the last chunk of a long prompt.
 PROGRESS = (
@@ -119,9 +127,9 @@ class Watchdog:
         self.step_seconds = float(os.environ["CPUINFER_STEP_SECONDS"])
         self.proven = False
         self.frozen = False
-        self.progress_at = time.monotonic()
+        self.passed_at = self.progress_at = time.monotonic()
 
-    async def post(self, path: str, body: bytes) -> tuple[int, bytes]:
+    async def post(self, path: str, content_type: str, body: bytes) -> tuple[int, bytes]:
         raise NotImplementedError
 
     async def metrics(self) -> bytes:
@@ -156,19 +164,29 @@ class Watchdog:
 
     async def try_engine(self) -> None:
         path, request = TRIALS[self.task]
-        status, answer = await self.post(path, json.dumps({"model": self.model, **request}).encode())
+        fields = {"model": self.model, **request}
+        if self.task == "transcribe":
+            status, answer = await self.post(path, *upload(fields, silent_wav()))
+        else:
+            status, answer = await self.post(path, JSON_TYPE, json.dumps(fields).encode())
         if status != 200:
             report(f"{TRIAL_FAILED_LINE}: {status} {' '.join(answer[:300].decode(errors='replace').split())}")
             return
         if not self.proven:
             report(READY_LINE)
-        self.proven, self.progress_at = True, time.monotonic()
+        self.proven = True
+        self.passed_at = self.progress_at = time.monotonic()
 
 
 class Guard(Watchdog):
     """The middleware. vLLM finds it by its `--middleware` flag."""
 
     progress = PROGRESS
+    speech_rest_seconds = 600.0
+    """The time between trials of a speech model that nobody waits for.
+
+    Whisper pads any sound to 30 seconds, so a large one computes for seconds on even the shortest.
+    """
 
     def __init__(self, app: App) -> None:
         super().__init__()
@@ -219,6 +237,8 @@ class Guard(Watchdog):
             # A client that keeps its connection would go on talking to this pod after it has left the Service.
             await send(with_header(message, b"connection", b"close") if self.drains else message)
 
+        if path := ALIASES.get(scope["path"]):
+            scope = {**scope, "path": path, "raw_path": path.encode()}
         with self.load.counting():
             await self.app(scope, receive, send_closing)
 
@@ -241,8 +261,15 @@ class Guard(Watchdog):
         else:
             await respond(send, 503, "The engine is frozen." if self.frozen else "The engine has not answered yet.")
 
-    async def post(self, path: str, body: bytes) -> tuple[int, bytes]:
-        return await self.call(self.probe_scope, "POST", path, body)
+    async def try_engine(self) -> None:
+        may_rest = self.task == "transcribe" and self.proven and not (self.frozen or self.load.requests)
+        if may_rest and time.monotonic() - self.passed_at < self.speech_rest_seconds:
+            self.progress_at = time.monotonic()
+        else:
+            await super().try_engine()
+
+    async def post(self, path: str, content_type: str, body: bytes) -> tuple[int, bytes]:
+        return await self.call(self.probe_scope, "POST", path, content_type, body)
 
     async def metrics(self) -> bytes:
         return (await self.call(self.probe_scope, "GET", "/metrics"))[1]
@@ -250,7 +277,9 @@ class Guard(Watchdog):
     def processes(self) -> list[Process]:
         return other_processes()
 
-    async def call(self, scope: AsgiScope, method: str, path: str, body: bytes = b"") -> tuple[int, bytes]:
+    async def call(
+        self, scope: AsgiScope, method: str, path: str, content_type: str = JSON_TYPE, body: bytes = b""
+    ) -> tuple[int, bytes]:
         """A request to vLLM that never leaves the process."""
         inbox: asyncio.Queue[Message] = asyncio.Queue()
         inbox.put_nowait({"type": "http.request", "body": body})
@@ -259,7 +288,7 @@ class Guard(Watchdog):
         async def send(message: Message) -> None:
             sent.append(message)
 
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+        headers = [(b"content-type", content_type.encode()), (b"content-length", b"%d" % len(body))]
         request = {**scope, "method": method, "path": path, "raw_path": path.encode(), "query_string": b""}
         try:
             await self.app({**request, "type": "http", "headers": headers}, inbox.get, send)
@@ -276,6 +305,26 @@ def admits(keys_file: str | None, authorization: bytes) -> bool:
     # Read each time: the kubelet swaps the file when the Secret changes.
     keys = split_keys(Path(keys_file).read_bytes())
     return scheme.lower() == b"bearer" and any(hmac.compare_digest(offered.strip(), key.encode()) for key in keys)
+
+
+def silent_wav() -> bytes:
+    """Returns half a second of silence, at the rate that speech models take."""
+    file = io.BytesIO()
+    with wave.open(file, "wb") as sound:
+        sound.setnchannels(1)
+        sound.setsampwidth(2)
+        sound.setframerate(16_000)
+        sound.writeframes(bytes(16_000))
+    return file.getvalue()
+
+
+def upload(fields: Message, wav: bytes) -> tuple[str, bytes]:
+    """Returns the content type and the body of a form with those fields and that file."""
+    boundary = secrets.token_hex()
+    opening = f"--{boundary}\r\nContent-Disposition: form-data; name="
+    head = "".join(f'{opening}"{name}"\r\n\r\n{value}\r\n' for name, value in fields.items())
+    head += f'{opening}"file"; filename="trial.wav"\r\nContent-Type: audio/wav\r\n\r\n'
+    return f"multipart/form-data; boundary={boundary}", head.encode() + wav + f"\r\n--{boundary}--\r\n".encode()
 
 
 def report(line: str) -> None:

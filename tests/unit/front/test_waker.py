@@ -189,6 +189,16 @@ async def test_the_largest_request_arrives_whole_however_it_is_framed(scene):
 
 
 @staged()
+async def test_the_largest_recording_is_held_and_arrives_whole(scene):
+    recording = b"0123456789abcdef" * (25 * 2**20 // 16)
+    form = aiohttp.FormData({"model": "whisper", "file": io.BytesIO(recording)})
+    answer = scene.ask("/v1/fail/refuse", data=form)
+    await scene.server.start_server()
+    await answer
+    assert [recording in body for body in scene.delivered] == [True]
+
+
+@staged()
 async def test_the_bytes_of_all_requests_are_bounded_and_given_back(scene):
     fitting = waker.MOST_BYTES // waker.LARGEST_BODY
     body = bytes(waker.LARGEST_BODY)
@@ -200,7 +210,8 @@ async def test_the_bytes_of_all_requests_are_bounded_and_given_back(scene):
     await scene.server.start_server()
     await asyncio.gather(*held)
     assert len(scene.delivered) == fitting
-    assert (await scene.ask(data=io.BytesIO(b"x" * waker.LARGEST_BODY))).status == 201
+    await scene.ask("/v1/fail/refuse", data=io.BytesIO(body))
+    assert len(scene.delivered) == fitting + 1
 
 
 @staged()

@@ -2,8 +2,13 @@
 
 import ast
 import asyncio
+import email
 import functools
+import io
+import json
+import wave
 from pathlib import Path
+from typing import get_args
 from unittest import mock
 
 import httpx2
@@ -12,6 +17,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from prometheus_client.parser import text_string_to_metric_families
 
+from cpuinfer.api.spec import Task
 from cpuinfer.injected import guard
 
 
@@ -20,12 +26,15 @@ class Engine:
         self.tokens, self.status, self.running = 0, 200, asyncio.Event()
         self.running.set()
         self.computing, self.ticks = True, 0
+        self.posts = []
 
     def processes(self):
         self.ticks += 100 * self.computing
         return [guard.Process(pid=2, parent=1, cpu_ticks=self.ticks)]
 
     async def __call__(self, scope, receive, send):
+        if scope["method"] == "POST":
+            self.posts.append((scope["path"], dict(scope["headers"]).get(b"content-type"), (await receive())["body"]))
         if scope["path"].startswith("/v1"):
             await self.running.wait()
         status = self.status if scope["path"].startswith("/v1") else 200
@@ -177,6 +186,57 @@ async def test_the_root_is_a_health_check_and_no_request(engine, http):
     await until(http, "/", 200)
     assert (await http.post("/")).status_code == 401
     assert int((await http.get("/metrics")).headers[guard.IDLE_HEADER]) >= 1000
+
+
+def test_every_task_has_a_trial():
+    assert set(guard.TRIALS) == set(get_args(Task))
+
+
+@guarded
+async def test_a_classifier_is_tried_and_also_answers_under_v1(engine, http):
+    engine.guard.task = "classify"
+    await until(http, "/health", 200)
+    path, content_type, body = engine.posts[0]
+    assert (path, content_type) == ("/classify", b"application/json")
+    assert json.loads(body) == {"model": "model", "input": "Hello"}
+
+    assert (await http.post("/v1/classify", content=b"no key")).status_code == 401
+    await http.post("/v1/classify", content=b"mine", headers={"Authorization": "Bearer first"})
+    assert [(path, body) for path, _, body in engine.posts if b"Hello" not in body] == [("/classify", b"mine")]
+
+
+@guarded
+async def test_a_speech_model_is_tried_with_a_sound_and_one_token(engine, http):
+    engine.guard.task = "transcribe"
+    await until(http, "/health", 200)
+    path, content_type, body = engine.posts[0]
+    form = email.message_from_bytes(b"Content-Type: " + content_type + b"\r\n\r\n" + body)
+    fields = {
+        part.get_param("name", header="Content-Disposition"): part.get_payload(decode=True)
+        for part in form.get_payload()
+    }
+    with wave.open(io.BytesIO(fields.pop("file"))) as sound:
+        assert (sound.getframerate(), len(sound.readframes(10**6))) == (16_000, 16_000)
+    assert path == "/v1/audio/transcriptions"
+    assert fields == {"model": b"model", "language": b"en", "max_completion_tokens": b"1"}
+
+
+@guarded
+async def test_an_idle_speech_model_is_tried_seldom_and_a_client_does_not_wait_for_that(engine, http):
+    engine.guard.task = "transcribe"
+    await until(http, "/health", 200)
+    await asyncio.sleep(1.2)
+    assert (len(engine.posts), (await http.get("/health")).status_code) == (1, 200)
+    engine.guard.passed_at -= engine.guard.speech_rest_seconds
+    while len(engine.posts) < 2:  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+
+    engine.running.clear()
+    client = asyncio.create_task(status_with(http, "Bearer first"))
+    await until(http, "/health", 503)
+    engine.running.set()
+    await until(http, "/health", 200)
+    assert await client == 200
 
 
 def test_it_is_python_3_9_and_imports_nothing_of_ours():
