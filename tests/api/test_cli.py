@@ -16,7 +16,8 @@ from cpuinfer.adapters.openai import Timing
 from cpuinfer.api import kinds
 from cpuinfer.cli import app, cluster
 from cpuinfer.cli.benchmark import trials
-from cpuinfer.cli.benchmark.load import LoadProfile, Measurement
+from cpuinfer.cli.benchmark.load import LoadProfile
+from cpuinfer.cli.benchmark.results import Measurement, RequestMeasurement
 from cpuinfer.cli.errors import CommandError
 from cpuinfer.cli.progress import NotStarted
 from support import shapes
@@ -176,25 +177,19 @@ def test_bench_sends_distinct_prompts_and_draws(idle, exposed, tmp_path):
         run(idle, space, "bench", "far", "--prompt-tokens=9000")
 
 
-def test_a_decoder_that_embeds_is_sent_no_prompt(idle, exposed, monkeypatch):
-    space, requests = exposed
-    plan = shapes.rendered().plan.to_json() | {"task": "embed", "modelName": "acme/vectors"}
-    space.patch(CIS, "far", {"status": {"plan": plan}}, "status")
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    for command in (["chat", "far", "Hi"], ["bench", "far"], ["tune", "far", "--timeout=1s"]):
-        with pytest.raises(CommandError, match="/v1/embeddings with the model acme/vectors"):
-            run(idle, space, *command)
-    assert requests == []
-
-
-def test_tune_keeps_what_clearly_helps_and_survives_a_failed_start(idle, exposed, monkeypatch):
+@pytest.mark.parametrize("task", ["generate", "embed"])
+def test_tune_keeps_what_clearly_helps_and_survives_a_failed_start(idle, exposed, monkeypatch, task):
     space, _ = exposed
+    space.patch(CIS, "far", {"status": {"plan": {"task": task}}}, "status")
     speeds, tried = iter([100, 150, None, 153]), []
 
-    async def trial(self, kube, manifest):
+    async def trial(self, kube, manifest, profile):
         tried.append((await kube.apply(CIS, manifest))["spec"].get("engine") or {})
         if (speed := next(speeds)) is None:
             raise NotStarted("OutOfMemory")
+        assert profile.task == task
+        if task == "embed":
+            return RequestMeasurement.of(1, [0.1] * speed, seconds=1)
         return Measurement.of(1, [Timing(0.1, 1, speed)], seconds=1)
 
     monkeypatch.setattr(trials.Search, "_trial", trial)

@@ -1,5 +1,6 @@
 """A client for a service's OpenAI-compatible API and its metrics."""
 
+import io
 import json
 import time
 from collections import Counter
@@ -38,6 +39,7 @@ class Piece(NamedTuple):
     """A part of a streamed answer. `cut_short` is true if the answer ends here at its limit of tokens."""
 
     text: str
+    thought: str
     cut_short: bool
 
 
@@ -51,7 +53,33 @@ class ModelClient:
         async with aclosing(self._stream("/v1/chat/completions", {"messages": messages, **sampling})) as events:
             async for event in events:
                 for choice in event["choices"]:
-                    yield Piece(choice["delta"].get("content") or "", choice.get("finish_reason") == "length")
+                    delta = choice["delta"]
+                    # The first is vLLM's name, and the second that of llama.cpp and of older vLLMs.
+                    thought = delta.get("reasoning") or delta.get("reasoning_content") or ""
+                    yield Piece(delta.get("content") or "", thought, choice.get("finish_reason") == "length")
+
+    async def embed(self, text: str) -> list[float]:
+        async with self._answer("/v1/embeddings", {"model": self.model, "input": text}) as answer:
+            return list(answer["data"][0]["embedding"])
+
+    async def rerank(self, query: str, documents: list[str]) -> list[float]:
+        """Returns the score of each document, in the order given."""
+        async with self._answer("/v1/rerank", {"model": self.model, "query": query, "documents": documents}) as answer:
+            scores = {result["index"]: float(result["relevance_score"]) for result in answer["results"]}
+            return [scores[index] for index in range(len(documents))]
+
+    async def classify(self, text: str) -> tuple[str, float]:
+        """Returns the likeliest label and its probability."""
+        async with self._answer("/v1/classify", {"model": self.model, "input": text}) as answer:
+            result = answer["data"][0]
+            probability = max(result["probs"])
+            return result["label"] or str(result["probs"].index(probability)), probability
+
+    async def transcribe(self, audio: bytes) -> str:
+        form = aiohttp.FormData({"model": self.model})
+        form.add_field("file", io.BytesIO(audio), filename="audio")
+        async with self._answer("/v1/audio/transcriptions", form) as answer:
+            return str(answer["text"])
 
     async def time_completion(self, prompt: list[int], tokens: int) -> Timing:
         request = {"prompt": prompt, "max_tokens": tokens, "ignore_eos": True, "temperature": 0}
@@ -93,11 +121,23 @@ class ModelClient:
             raise RequestFailed("The answer ended early.")
 
     @asynccontextmanager
-    async def _request(
-        self, method: str, path: str, body: Json | None, limit: aiohttp.ClientTimeout
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def _answer(self, path: str, body: Json | aiohttp.FormData) -> AsyncIterator[Json]:
+        """Yields the answer's JSON. A field that the block misses in it is the service's fault."""
+        async with self._request("POST", path, body, _TIMEOUT) as response:
+            content = await response.read()
         try:
-            async with self._http.request(method, self._url + path, json=body, timeout=limit) as response:
+            yield json.loads(content)
+        except (ValueError, LookupError, TypeError):
+            detail = _message(content.decode(errors="replace")) or "It is not in the form of that API."
+            raise Refused(f"The service sent no usable answer from {path}: {detail}") from None
+
+    @asynccontextmanager
+    async def _request(
+        self, method: str, path: str, body: Json | aiohttp.FormData | None, limit: aiohttp.ClientTimeout
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        data = aiohttp.JsonPayload(body) if isinstance(body, dict) else body
+        try:
+            async with self._http.request(method, self._url + path, data=data, timeout=limit) as response:
                 if not response.ok:
                     detail = _message(await response.text(errors="replace")) or response.reason
                     raise Refused(f"The service answered {response.status}: {detail}")

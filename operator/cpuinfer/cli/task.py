@@ -1,21 +1,44 @@
-"""Tells whether a service generates text, which `chat`, `bench` and `tune` need."""
+"""Tells `chat`, `bench` and `tune` what a service's model is for."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import cast, get_args
 
 from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.spec import Task
 from cpuinfer.cli.errors import CommandError
 
-_PATHS = {"embed": "/v1/embeddings", "rerank": "/v1/rerank"}
+# The options that only one task takes.
+_TASK_OF_OPTION: dict[str, Task] = {
+    "--system": "generate",
+    "--max-tokens": "generate",
+    "--temperature": "generate",
+    "--document": "rerank",
+    "--audio": "transcribe",
+}
 
 
-def check_generates(service: InferenceService) -> None:
-    """Raises a CommandError if the service's model embeds or reranks instead of generating text."""
-    if not (plan := service.status.plan):
-        return
-    # An older operator's plan has no task. A KV cache then proves little, since a decoder that embeds has one too.
-    task = plan.task or service.spec.model.task
-    if task == "generate" or (task is None and plan.kv_cache_tokens):
-        return
-    message = f"{service.name} generates no tokens, and this command needs a model that does."
-    if task in _PATHS:
-        model = f" with the model {plan.model_name}" if plan.model_name else ""
-        message += f" Its task is {task}: send requests to {_PATHS[task]}{model}."
-    raise CommandError(message)
+def task_of(service: InferenceService) -> Task:
+    """Returns the service's task. Raises a CommandError if it cannot be told."""
+    plan = service.status.plan
+    task = (plan and plan.task) or service.spec.model.task
+    # An older operator's plan has no task. Without a KV cache, its model may embed or rerank.
+    if task is None and plan and not plan.kv_cache_tokens:
+        raise CommandError(f"{service.name} generates no tokens, and its plan names no task. Set model.task.")
+    if task and task not in get_args(Task):
+        raise CommandError(f"The task of {service.name} is {task}, which this cpuinfer does not know. Upgrade it.")
+    return cast(Task, task or "generate")
+
+
+def check_options(name: str, task: Task, options: Mapping[str, object]) -> None:
+    """Raises a CommandError if an option was given that is meant for another task."""
+    for option, value in options.items():
+        if value is not None and _TASK_OF_OPTION[option] != task:
+            raise CommandError(f"{option} is for the task {_TASK_OF_OPTION[option]}, and that of {name} is {task}.")
+
+
+def read_audio(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise CommandError(f"Cannot read the audio file {path}: {error.strerror}.") from None

@@ -8,7 +8,7 @@ from cpuinfer.adapters.openai import Timing
 from cpuinfer.api import kinds
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.cli.benchmark import tuning
-from cpuinfer.cli.benchmark.load import Measurement
+from cpuinfer.cli.benchmark.results import Measurement
 from cpuinfer.cli.checks.prerequisites import Facts, examine
 from cpuinfer.core.engines.vllm.tuning import usual_changes
 from support import shapes

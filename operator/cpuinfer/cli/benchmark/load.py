@@ -2,94 +2,110 @@
 
 import asyncio
 import random
-import statistics
 import time
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
 
 from cpuinfer.adapters.openai import ModelClient, Timing
-from cpuinfer.api.base import Model
 from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.spec import Task
+from cpuinfer.cli.benchmark.results import Measurement, RequestMeasurement, Result
 from cpuinfer.cli.errors import CommandError
-from cpuinfer.cli.task import check_generates
+from cpuinfer.cli.task import check_options, task_of
+
+T = TypeVar("T")
 
 # Ordinary tokens in any vocabulary. Prompts are token ids, so their length is exact and needs no tokenizer.
 _TOKEN_IDS = range(200, 1000)
+# Not every route takes token ids. Each of these words is one token in the usual vocabularies.
+_WORDS = ("the", "of", "and", "to", "in", "is", "for", "that", "with", "on", "as", "it", "at", "by", "from", "this")
+# The most that a tokenizer puts around a text, or around a query and a document.
+_SPECIAL_TOKENS = 4
+_QUERY_WORDS = 8
 
 
 @dataclass(frozen=True)
 class LoadProfile:
-    """The size of each request, and how many of them each client sends."""
+    """What each request holds, and how many of them each client sends."""
 
     prompt_tokens: int
     output_tokens: int
     rounds: int
+    audio: bytes | None = field(default=None, repr=False)
+    task: Task = "generate"
 
-    def check_fits(self, service: InferenceService) -> None:
-        """Raises a CommandError if the service cannot answer such requests."""
-        check_generates(service)
-        plan, length = service.status.plan, self.prompt_tokens + self.output_tokens
-        if plan and length > plan.max_model_len:
+    def fitted_to(self, service: InferenceService) -> "LoadProfile":
+        """Returns the profile with the service's task. Raises a CommandError if it cannot answer such requests."""
+        task, plan = task_of(service), service.status.plan
+        if plan:
+            check_options(service.name, task, {"--audio": self.audio})
+        length = self.prompt_tokens + (self.output_tokens if task == "generate" else 0)
+        if task == "transcribe":
+            if not self.audio:
+                raise CommandError(f"{service.name} transcribes speech. Name a typical recording with --audio.")
+        elif plan and length > plan.max_model_len:
+            options = "--prompt-tokens or --output-tokens" if task == "generate" else "--prompt-tokens"
             raise CommandError(
-                f"A request of {length} tokens exceeds the context of {plan.max_model_len}. "
-                "Lower --prompt-tokens or --output-tokens."
+                f"A request of {length} tokens exceeds the context of {plan.max_model_len}. Lower {options}."
             )
+        return replace(self, task=task)
 
 
-class Spread(Model):
-    """The median and the 95th percentile of some times, in milliseconds."""
-
-    median: float
-    p95: float
-
-    @classmethod
-    def of(cls, seconds: list[float]) -> "Spread":
-        p95 = statistics.quantiles(seconds, n=20, method="inclusive")[-1] if len(seconds) > 1 else seconds[0]
-        return cls(median=round(1000 * statistics.median(seconds), 1), p95=round(1000 * p95, 1))
-
-
-class Measurement(Model):
-    """The throughput and the latencies at one concurrency."""
-
-    concurrency: int
-    requests: int
-    output_tokens: int
-    tokens_per_second: float
-    first_token_ms: Spread
-    between_tokens_ms: Spread
-    """The spread of each request's mean gap between tokens."""
-
-    @classmethod
-    def of(cls, concurrency: int, timings: list[Timing], seconds: float) -> "Measurement":
-        tokens = sum(timing.tokens for timing in timings)
-        gaps = [(timing.last_token - timing.first_token) / max(1, timing.tokens - 1) for timing in timings]
-        return cls(
-            concurrency=concurrency,
-            requests=len(timings),
-            output_tokens=tokens,
-            tokens_per_second=round(tokens / seconds, 2),
-            first_token_ms=Spread.of([timing.first_token for timing in timings]),
-            between_tokens_ms=Spread.of(gaps),
-        )
-
-
-async def measure(client: ModelClient, profile: LoadProfile, concurrency: int) -> Measurement:
+async def measure(client: ModelClient, profile: LoadProfile, concurrency: int) -> Result:
     """Warms the service up, and then measures it with that many clients."""
     # The first batch of a size pays for connections, compilation and page faults.
-    await drive(client, LoadProfile(profile.prompt_tokens, output_tokens=2, rounds=1), concurrency)
+    warm_up = replace(profile, output_tokens=2, rounds=1)
+    if profile.task == "generate":
+        await drive(client, warm_up, concurrency)
+        began = time.perf_counter()
+        timings = await drive(client, profile, concurrency)
+        return Measurement.of(concurrency, timings, time.perf_counter() - began)
+    send = partial(_time_request, client, profile)
+    await _repeat(send, warm_up.rounds, concurrency)
     began = time.perf_counter()
-    timings = await drive(client, profile, concurrency)
-    return Measurement.of(concurrency, timings, time.perf_counter() - began)
+    latencies = await _repeat(send, profile.rounds, concurrency)
+    return RequestMeasurement.of(concurrency, latencies, time.perf_counter() - began)
 
 
 async def drive(client: ModelClient, profile: LoadProfile, concurrency: int) -> list[Timing]:
-    """Sends the load from that many clients, and returns the timing of each request."""
-    timings = []
+    """Sends completions from that many clients, and returns the timing of each."""
+
+    async def complete() -> Timing:
+        # Unseeded: a repeated prompt would be answered from the prefix cache.
+        prompt = random.choices(_TOKEN_IDS, k=profile.prompt_tokens)
+        return await client.time_completion(prompt, profile.output_tokens)
+
+    return await _repeat(complete, profile.rounds, concurrency)
+
+
+async def _time_request(client: ModelClient, profile: LoadProfile) -> float:
+    """Sends one request to a model that does not generate, and returns the seconds that it took."""
+    words, sent = profile.prompt_tokens - _SPECIAL_TOKENS, time.perf_counter()
+    match profile.task:
+        case "embed":
+            await client.embed(_text(words))
+        case "rerank":
+            query_words = min(_QUERY_WORDS, words // 2)
+            await client.rerank(_text(query_words), [_text(words - query_words)])
+        case "classify":
+            await client.classify(_text(words))
+        case "transcribe":
+            await client.transcribe(profile.audio or b"")
+    return time.perf_counter() - sent
+
+
+def _text(words: int) -> str:
+    return " ".join(random.choices(_WORDS, k=max(1, words)))
+
+
+async def _repeat(send: Callable[[], Awaitable[T]], rounds: int, concurrency: int) -> list[T]:
+    results = []
 
     async def send_rounds() -> None:
-        for _ in range(profile.rounds):
-            # Unseeded: a repeated prompt would be answered from the prefix cache.
-            prompt = random.choices(_TOKEN_IDS, k=profile.prompt_tokens)
-            timings.append(await client.time_completion(prompt, profile.output_tokens))
+        for _ in range(rounds):
+            results.append(await send())
 
     try:
         async with asyncio.TaskGroup() as clients:
@@ -97,4 +113,4 @@ async def drive(client: ModelClient, profile: LoadProfile, concurrency: int) -> 
                 clients.create_task(send_rounds())
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
-    return timings
+    return results

@@ -16,7 +16,8 @@ from cpuinfer.api.base import Json
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.cli import display
 from cpuinfer.cli.benchmark import tuning
-from cpuinfer.cli.benchmark.load import LoadProfile, Measurement, measure
+from cpuinfer.cli.benchmark.load import LoadProfile, measure
+from cpuinfer.cli.benchmark.results import Result
 from cpuinfer.cli.cluster import get_service, not_ready, reach
 from cpuinfer.cli.errors import CommandError
 from cpuinfer.cli.progress import NotStarted, follow
@@ -41,7 +42,7 @@ class Search:
         service = await get_service(kube, name)
         if not (plan := service.status.plan):
             raise not_ready(service)
-        self.profile.check_fits(service)
+        profile = self.profile.fitted_to(service)
         engine = ENGINES.get(plan.engine or "", DEFAULT_ENGINE)
         changes = self.changes or engine.tuning_changes(service.spec, plan, self.concurrency)
         copy = tuning.copy_name(service, secrets.token_hex(2))
@@ -52,29 +53,30 @@ class Search:
         best: Json = {}
         _say(f"Trying {display.count(len(changes), 'change')} on the copy {copy}.")
         async with _removing(kube, copy):
-            fastest = await self._trial(kube, tuning.copy(service, plan, copy, best))
-            _report("as it is", _figures(fastest))
+            fastest = await self._trial(kube, tuning.copy(service, plan, copy, best), profile)
+            _report("as it is", Text(fastest.summary()))
             for field, value in changes:
                 label, fields = f"{field}={str(value).lower()}", best | {field: value}
                 try:
-                    result = await self._trial(kube, tuning.copy(service, plan, copy, fields))
+                    result = await self._trial(kube, tuning.copy(service, plan, copy, fields), profile)
                 except (NotStarted, RequestFailed) as error:
                     _report(label, Text(display.printable(str(error)), "yellow"))
                     continue
-                gain = result.tokens_per_second / fastest.tokens_per_second
+                gain = result.throughput / fastest.throughput
                 kept = gain >= tuning.LEAST_GAIN
                 change = f"  {gain - 1:+.0%}"
-                _report(label, _figures(result) + (Text(f"{change}, kept", "green") if kept else Text(change, "dim")))
+                verdict = Text(f"{change}, kept", "green") if kept else Text(change, "dim")
+                _report(label, Text(result.summary()) + verdict)
                 if kept:
                     best, fastest = fields, result
         return best
 
-    async def _trial(self, kube: UserKube, manifest: Json) -> Measurement:
+    async def _trial(self, kube: UserKube, manifest: Json, profile: LoadProfile) -> Result:
         await kube.apply(kinds.INFERENCE_SERVICE, manifest)
         copy = await follow(kube, manifest["metadata"]["name"], self.start_seconds, keep_steps=False)
         async with reach(kube, copy) as client:
             with display.console(stderr=True).status("Measuring"):
-                return await measure(client, self.profile, self.concurrency)
+                return await measure(client, profile, self.concurrency)
 
 
 @asynccontextmanager
@@ -93,11 +95,6 @@ async def _remove(kube: UserKube, name: str) -> None:
     if copy := await kube.get(kinds.INFERENCE_SERVICE, kube.namespace, name):
         await kube.delete(kinds.INFERENCE_SERVICE, copy)
         _say(f"Deleted the copy {name}.")
-
-
-def _figures(result: Measurement) -> Text:
-    first, between = result.first_token_ms.median, result.between_tokens_ms.median
-    return Text(f"{result.tokens_per_second:7.1f} tokens/s  {first:6,.0f} ms to the first  {between:4,.0f} ms between")
 
 
 def _report(label: str, outcome: Text) -> None:

@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cpuinfer.api.base import Json
 from cpuinfer.cli import options
+from cpuinfer.cli.benchmark.options import Audio
 from cpuinfer.cli.completion import ServiceName
 from cpuinfer.cli.errors import CommandError
 
 if TYPE_CHECKING:
     from cpuinfer.adapters.kubeconfig import UserKube
-    from cpuinfer.cli.benchmark.load import LoadProfile, Measurement
+    from cpuinfer.cli.benchmark.load import LoadProfile
+    from cpuinfer.cli.benchmark.results import Result
 
 _MOST_CLIENTS = 512
 
@@ -25,6 +28,7 @@ def bench(
     prompt_tokens: options.PromptTokens = 128,
     output_tokens: options.OutputTokens = 64,
     rounds: options.Rounds = 3,
+    audio: Audio = None,
     output: options.Output = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also draw a .png, .svg or .pdf.")
@@ -34,19 +38,29 @@ def bench(
     context: options.KubeContext = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Measure tokens a second, and the time to the first token and between tokens."""
+    """Measure throughput and latency: in tokens if the model generates, and else in requests."""
     from cpuinfer.cli import cluster, display
     from cpuinfer.cli.benchmark.load import LoadProfile
+    from cpuinfer.cli.task import read_audio
 
-    levels, profile = _levels(concurrency), LoadProfile(prompt_tokens, output_tokens, rounds)
+    levels = _levels(concurrency)
+    profile = LoadProfile(prompt_tokens, output_tokens, rounds, read_audio(audio) if audio else None)
     if plot:
         _check_plot(plot)
-    results = cluster.run(
+    task, results = cluster.run(
         kubeconfig, context, namespace, lambda kube: _measure(kube, name, port_forward, profile, levels)
     )
-    title = f"{name}: {prompt_tokens} tokens in, {output_tokens} out"
+    about: Json = {"service": name, "task": task}
+    if task == "generate":
+        title = f"{name}: {prompt_tokens} tokens in, {output_tokens} out"
+        about |= {"promptTokens": prompt_tokens, "outputTokens": output_tokens}
+    elif task == "transcribe":
+        title = f"{name}: transcribe {display.printable(str(audio))}"
+        about |= {"audio": str(audio)}
+    else:
+        title = f"{name}: {task} {prompt_tokens} tokens"
+        about |= {"promptTokens": prompt_tokens}
     if output:
-        about = {"service": name, "promptTokens": prompt_tokens, "outputTokens": output_tokens}
         display.show_data(about | {"results": [result.to_json() for result in results]}, output)
     else:
         _show(title, results)
@@ -73,23 +87,23 @@ def _check_plot(path: Path) -> None:
 
 async def _measure(
     kube: "UserKube", name: str, port_forward: bool, profile: "LoadProfile", levels: list[int]
-) -> list["Measurement"]:
+) -> tuple[str, list["Result"]]:
     from cpuinfer.cli import display
     from cpuinfer.cli.benchmark.load import measure
     from cpuinfer.cli.cluster import get_service, outside_url, reach
 
     service, results = await get_service(kube, name), []
-    profile.check_fits(service)
+    profile = profile.fitted_to(service)
     async with reach(kube, service, port_forward) as client:
         if service.status.ready_replicas > 1 and (port_forward or not outside_url(service)):
             display.show(f"A forwarded port measures one of {service.status.ready_replicas} replicas.", stderr=True)
         for level in levels:
             with display.console(stderr=True).status(f"Measuring with {display.count(level, 'client')}"):
                 results.append(await measure(client, profile, level))
-    return results
+    return profile.task, results
 
 
-def _show(title: str, results: list["Measurement"]) -> None:
+def _show(title: str, results: list["Result"]) -> None:
     from rich.text import Text
 
     from cpuinfer.cli import display
@@ -98,14 +112,11 @@ def _show(title: str, results: list["Measurement"]) -> None:
         (
             str(result.concurrency),
             str(result.requests),
-            f"{result.tokens_per_second:.1f}",
-            *(
-                f"{value:,.0f} ms"
-                for spread in (result.first_token_ms, result.between_tokens_ms)
-                for value in (spread.median, spread.p95)
-            ),
+            f"{result.throughput:.{1 if result.throughput >= 1 else 3}f}",
+            *(f"{value:,.0f} ms" for spread in result.spreads.values() for value in (spread.median, spread.p95)),
         )
         for result in results
     ]
-    headers = "CLIENTS", "REQUESTS", "TOKENS/S", "FIRST TOKEN", "P95", "BETWEEN TOKENS", "P95"
+    latencies = [header for name in results[0].spreads for header in (name.upper(), "P95")]
+    headers = "CLIENTS", "REQUESTS", f"{results[0].unit.upper()}/S", *latencies
     display.show(Text(title, "bold"), "", display.table(rows, *headers, right=range(len(headers))))

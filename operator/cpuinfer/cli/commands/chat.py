@@ -3,6 +3,7 @@
 import re
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,9 +14,10 @@ from cpuinfer.cli.completion import ServiceName
 from cpuinfer.cli.errors import CommandError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Awaitable, Callable
 
     from cpuinfer.adapters.kubeconfig import UserKube
+    from cpuinfer.adapters.openai import ModelClient
 
 # A path such as /etc/hosts is not a command.
 _COMMAND = re.compile(r"/[^\s/]*(?=\s|$)")
@@ -32,43 +34,83 @@ def chat(
     name: ServiceName,
     prompt: Annotated[
         str | None,
-        typer.Argument(metavar="[PROMPT]", help="Default: stdin, or in a terminal a conversation.", show_default=False),
+        typer.Argument(
+            metavar="[PROMPT]",
+            help="A text, or for speech an audio file. Default: stdin, or in a terminal a conversation.",
+            show_default=False,
+        ),
     ] = None,
     system: Annotated[str | None, typer.Option(metavar="TEXT", help="A system prompt.")] = None,
     adapter: Annotated[str | None, typer.Option(metavar="NAME", help="One of model.adapters.")] = None,
     max_tokens: Annotated[int | None, typer.Option(metavar="TOKENS", min=1, help="The longest answer.")] = None,
     temperature: Annotated[float | None, typer.Option(metavar="NUMBER", min=0, help="Default: the model's.")] = None,
+    documents: Annotated[
+        list[str] | None, typer.Option("--document", metavar="TEXT", help="A text to rerank. May be repeated.")
+    ] = None,
     port_forward: options.PortForward = False,
     namespace: options.Namespace = None,
     context: options.KubeContext = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Talk to a service, or send it one prompt."""
-    from cpuinfer.cli import cluster
-    from cpuinfer.cli.task import check_generates
+    from cpuinfer.cli import answers, cluster
+    from cpuinfer.cli.task import check_options, read_audio, task_of
     from cpuinfer.core.objects.meta import compact
 
-    sampling = compact({"model": adapter, "max_tokens": max_tokens, "temperature": temperature})
+    service = cluster.run(kubeconfig, context, namespace, lambda kube: cluster.get_service(kube, name))
+    if not service.status.ready_replicas and not service.status.is_asleep:
+        raise cluster.not_ready(service)
+    task = task_of(service)
+    given = {"--system": system, "--max-tokens": max_tokens, "--temperature": temperature, "--document": documents}
+    check_options(name, task, given)
+    if task == "rerank" and not documents:
+        raise CommandError(f"{name} ranks documents for a query. Give each one with --document.")
+    sampling = compact({"max_tokens": max_tokens, "temperature": temperature})
     opening = [{"role": "system", "content": system}] if system else []
 
     # Each turn connects anew, so a conversation outlives an expired token and a replaced pod.
+    def ask(question: "Callable[[ModelClient], Awaitable[str | None]]") -> str:
+        async def connected(kube: "UserKube") -> str:
+            async with cluster.reach(kube, await cluster.get_service(kube, name), port_forward) as client:
+                client.model = adapter or client.model
+                return await question(client) or ""
+
+        return cluster.run(kubeconfig, context, namespace, connected)
+
     def answer(messages: list[Json]) -> str:
-        return cluster.run(
-            kubeconfig, context, namespace, lambda kube: _answer(kube, name, port_forward, opening + messages, sampling)
-        )
+        text = messages[-1]["content"]
+        match task:
+            case "generate":
+                return ask(lambda client: answers.generate(client, opening + messages, sampling))
+            case "embed":
+                return ask(lambda client: answers.embed(client, text))
+            case "rerank":
+                return ask(lambda client: answers.rerank(client, text, documents or []))
+            case "classify":
+                return ask(lambda client: answers.classify(client, text))
+            case "transcribe":
+                return transcribe(read_audio(Path(text)))
+
+    def transcribe(audio: bytes) -> str:
+        if not audio:
+            raise CommandError("The audio is empty.")
+        return ask(lambda client: answers.transcribe(client, audio))
 
     if prompt is None and sys.stdin.isatty():
-        service = cluster.run(kubeconfig, context, namespace, lambda kube: cluster.get_service(kube, name))
-        check_generates(service)
-        if not service.status.ready_replicas and not service.status.is_asleep:
-            raise cluster.not_ready(service)
+        if task == "transcribe":
+            raise CommandError(f"{name} transcribes speech. Name an audio file, or send one to stdin.")
         _converse(name, answer)
-        return
-    if prompt in (None, "-"):
-        prompt = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+    elif prompt in (None, "-") and task == "transcribe":
+        transcribe(sys.stdin.buffer.read())
+    else:
+        answer([{"role": "user", "content": _one_prompt(prompt)}])
+
+
+def _one_prompt(argument: str | None) -> str:
+    prompt = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if argument in (None, "-") else argument
     if not prompt or not prompt.strip():
         raise CommandError("The prompt is empty.")
-    answer([{"role": "user", "content": prompt.strip()}])
+    return prompt.strip()
 
 
 def _converse(name: str, answer: "Callable[[list[Json]], str]") -> None:
@@ -107,31 +149,3 @@ def _converse(name: str, answer: "Callable[[list[Json]], str]") -> None:
                 continue
             except CommandError as error:
                 display.show_error(str(error), "red")
-
-
-async def _answer(kube: "UserKube", name: str, port_forward: bool, messages: list[Json], sampling: Json) -> str:
-    from contextlib import aclosing
-
-    from rich.text import Text
-
-    from cpuinfer.cli import display
-    from cpuinfer.cli.cluster import get_service, reach
-    from cpuinfer.cli.task import check_generates
-
-    service = await get_service(kube, name)
-    check_generates(service)
-    text, cut_short = "", False
-    try:
-        async with (
-            reach(kube, service, port_forward) as client,
-            aclosing(client.chat(messages, sampling)) as pieces,
-        ):
-            async for piece, cut_short in pieces:  # noqa: B007
-                print(display.printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
-                text += piece
-    finally:
-        if text and not text.endswith("\n"):
-            print()
-    if cut_short:
-        display.show(Text("The answer was cut short by --max-tokens or the context's length.", "dim"), stderr=True)
-    return text

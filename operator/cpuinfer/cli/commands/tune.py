@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from cpuinfer.cli import options
+from cpuinfer.cli.benchmark.options import Audio
 from cpuinfer.cli.completion import ServiceName
 from cpuinfer.cli.signals import stop_as_on_interrupt
 
@@ -26,6 +27,7 @@ def tune(
     prompt_tokens: options.PromptTokens = 128,
     output_tokens: options.OutputTokens = 64,
     rounds: options.Rounds = 3,
+    audio: Audio = None,
     timeout: options.Timeout = "30m",
     output: options.ManifestFormat = "yaml",
     namespace: options.Namespace = None,
@@ -39,12 +41,14 @@ def tune(
     from cpuinfer.cli import cluster, display, documents
     from cpuinfer.cli.benchmark.load import LoadProfile
     from cpuinfer.cli.benchmark.trials import Search
+    from cpuinfer.cli.task import read_audio
 
     changes = []
     for text in tries or []:
         field, _, values = text.removeprefix("engine.").partition("=")
         changes += [documents.assignment("--try", f"{field}={value}") for value in values.split(",")]
-    search = Search(changes, LoadProfile(prompt_tokens, output_tokens, rounds), concurrency, options.seconds(timeout))
+    profile = LoadProfile(prompt_tokens, output_tokens, rounds, read_audio(audio) if audio else None)
+    search = Search(changes, profile, concurrency, options.seconds(timeout))
     stop_as_on_interrupt()
     best = cluster.run(kubeconfig, context, namespace, lambda kube: search.run(kube, name))
     if best:
