@@ -1,0 +1,8 @@
+# A model whose chat template describes tools. docs/tool-calling.md has a client.
+apiVersion: cpuinference.dev/v1alpha1
+kind: CpuInferenceService
+metadata:
+  name: agent
+spec:
+  model:
+    uri: Qwen/Qwen3-4B-GGUF
