@@ -28,5 +28,5 @@ jobs:
           cache-dependency-path: constraints.txt
       - name: Make room for the vLLM image
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
-      - run: sudo apt-get update && sudo apt-get install --yes prometheus
+      - run: sudo apt-get update && sudo apt-get install --yes prometheus espeak-ng
       - run: .ci/run

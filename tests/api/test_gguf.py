@@ -33,11 +33,8 @@ def template(space):
 def test_the_files_and_the_spec_choose_the_engine(space, spec, engine, file):
     settle(space, "model", **spec)
     plan = space.status("model")["plan"]
-    assert (plan["engine"], plan.get("file"), template(space)["spec"]["containers"][0]["name"]) == (
-        engine,
-        file,
-        engine,
-    )
+    assert (plan["engine"], plan.get("file")) == (engine, file)
+    assert template(space)["spec"]["containers"][0]["name"] == engine
 
 
 @pytest.mark.parametrize(
@@ -63,7 +60,7 @@ def test_another_spelling_of_the_same_gguf_replaces_no_pod(space):
     settle(space, "model", model={"uri": "acme/quantized", "quantization": "q8_0"})
     before = template(space)
     space.edit("model", {"model": {"uri": "acme/quantized:Q8_0", "quantization": None}})
-    space.reason("model", "Scheduling")
+    space.reason("model", "Serving")
     assert template(space) == before
 
 

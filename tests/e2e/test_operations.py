@@ -1,83 +1,37 @@
 """Routine operations that clients must not notice. The tests share one service, in this order."""
 
-import ssl
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
-import httpx2
 import pytest
 
 from support.api import eventually
+from support.ingress import Ingress
 from support.load import ask, continuous_load, stream
-from support.serving import SMALLER, Served, answers
+from support.serving import SMALLER, Served
 from support.status import condition
-from testbed.process import free_ports, run
 
-HOST = "llm.example.com"
 ENGINE = "$(grep -l llama-server /proc/[0-9]*/comm | cut -d/ -f3)"
 
 
 @pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tls")
-    run(
-        *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-subj", f"/CN={HOST}"),
-        *("-addext", f"subjectAltName=DNS:{HOST}", "-keyout", folder / "tls.key", "-out", folder / "tls.crt"),
-    )
-    return folder
+def entrance(module_space, tmp_path_factory):
+    return Ingress(module_space, tmp_path_factory.mktemp("tls"))
 
 
 @pytest.fixture(scope="module")
-def served(cluster, module_space, certificate):
-    pair = {name: (certificate / name).read_text() for name in ("tls.crt", "tls.key")}
-    module_space.put_secret("tls", pair, type="kubernetes.io/tls")
-    module_space.put_secret("keys", {"OPENAI_API_KEY": "first-key\n"})
-    expose = {"type": "Ingress", "host": HOST, "tls": {"secretRef": {"name": "tls"}}}
-    auth = {"apiKeySecretRef": {"name": "keys"}}
-    return Served.gguf(cluster, module_space, "chat", expose=expose, auth=auth).wait()
-
-
-@contextmanager
-def traefik(namespace):
-    (port,) = free_ports(1)
-    ingress = "--providers.kubernetesingress"
-    flags = [f"{ingress}.namespaces={namespace}", f"{ingress}.ingressendpoint.ip=127.0.0.1"]
-    flags += [f"--entrypoints.websecure.address=127.0.0.1:{port}", "--global.checknewversion=false"]
-    with subprocess.Popen(["traefik", *flags]) as process:
-        try:
-            yield port
-        finally:
-            process.kill()
+def served(cluster, module_space, entrance):
+    return Served.gguf(cluster, module_space, "chat", expose=entrance.expose).wait()
 
 
 @pytest.fixture
-def ingress(served, certificate):
-    """A client that goes through Traefik, over TLS."""
-
-    def name_the_server(request):
-        request.extensions["sni_hostname"] = HOST
-
-    with (
-        traefik(served.space.name) as port,
-        httpx2.Client(
-            base_url=f"https://127.0.0.1:{port}",
-            verify=ssl.create_default_context(cafile=certificate / "tls.crt"),
-            headers={"Host": HOST, "Authorization": "Bearer first-key"},
-            event_hooks={"request": [name_the_server]},
-            timeout=600,
-            trust_env=False,
-        ) as http,
-    ):
-        served.space.reason("chat", "Admitted", type="Exposed", timeout=90)
-        # Traefik writes the status before it has loaded the route and the certificate.
-        eventually(lambda: answers(http, "/v1/models"))
+def ingress(served, entrance):
+    with entrance.http(served) as http:
         yield http
 
 
-def test_a_completion_streams_through_traefik_over_tls(served, ingress):
-    assert served.space.status("chat")["url"] == f"https://{HOST}"
+def test_a_completion_streams_through_traefik_over_tls(served, entrance, ingress):
+    assert served.space.status("chat")["url"] == f"https://{entrance.host}"
     assert stream(ingress, served.model, 20) == 20
     assert ingress.get("/metrics").status_code == 404
 

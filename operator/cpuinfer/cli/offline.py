@@ -23,6 +23,7 @@ from cpuinfer.core.weights import Inputs, Weights, about_adapter, pins_in_status
 from cpuinfer.fetch.inspect import inspect, read_listing
 
 _KIND = kinds.INFERENCE_SERVICE
+_IMPORTED_KINDS = (kinds.DEPLOYMENT.name, "InferenceService", "Model")
 _TOP_FIELDS = {"apiVersion", "kind", "metadata", "spec", "status"}
 _METADATA_FIELDS = {
     *("name", "generateName", "namespace", "labels", "annotations", "ownerReferences", "finalizers", "managedFields"),
@@ -66,7 +67,8 @@ def plan_services(
     manifests = [document for document in objects if document.get("kind") == _KIND.name]
     if not manifests:
         found = ", ".join(dict.fromkeys(str(document.get("kind", "an object with no kind")) for document in objects))
-        hint = " `cpuinfer import` converts a Deployment." if kinds.DEPLOYMENT.name in found else ""
+        convertible = [kind for kind in found.split(", ") if kind in _IMPORTED_KINDS]
+        hint = f" `cpuinfer import` converts the {convertible[0]}." if convertible else ""
         raise CommandError(f"Expected a {_KIND.name}, and found {found or 'nothing'}.{hint}")
     folders = {name: Path(folder) for name, _, folder in (entry.rpartition("=") for entry in model_dirs)}
     if folders and len(manifests) > 1:

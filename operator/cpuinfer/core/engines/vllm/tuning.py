@@ -18,7 +18,9 @@ def usual_changes(spec: Spec, plan: Plan, concurrency: int) -> list[Change]:
         changes.append(("threadBinding", "auto"))
     changes.append(("compile", not (engine.compile or plan.compile)))
     batch_tokens = engine.max_num_batched_tokens or USUAL_BATCH_TOKENS
-    changes += [("maxNumBatchedTokens", tokens) for tokens in (512, 4096) if tokens != batch_tokens]
+    # A clip of sound is read in one step, and has more than 512 tokens.
+    sizes = (4096,) if plan.task == "transcribe" else (512, 4096)
+    changes += [("maxNumBatchedTokens", tokens) for tokens in sizes if tokens != batch_tokens]
     if (engine.max_num_seqs or USUAL_BATCH_REQUESTS) < concurrency:
         changes.append(("maxNumSeqs", concurrency))
     return changes

@@ -102,7 +102,10 @@ def test_a_model_that_may_not_think_gets_no_parser_which_would_swallow_its_answe
 @pytest.mark.parametrize(
     ("spec", "expected"),
     [
-        ({"engine": {"toolCallParser": "a", "reasoningParser": "b"}}, ["--tool-call-parser=a", "--reasoning-parser=b"]),
+        (
+            {"engine": {"toolCallParser": "granite", "reasoningParser": "mistral"}},
+            ["--tool-call-parser=granite", "--reasoning-parser=mistral"],
+        ),
         ({"engine": {"toolCallParser": "none", "reasoningParser": "none"}}, []),
         ({"model": {"chatTemplate": {"inline": PLAIN}}}, []),
         ({"model": {"task": "embed"}}, []),
@@ -113,7 +116,7 @@ def test_the_spec_overrules_the_template(spec, expected):
 
 
 @pytest.mark.parametrize(
-    "extra", ["--reasoning-parser=b", "--reasoning_parser", "--structured-outputs-config.reasoning_parser=b"]
+    "extra", ["--reasoning-parser=mistral", "--reasoning_parser", "--structured-outputs-config.reasoning_parser=b"]
 )
 def test_a_parser_in_the_extra_arguments_stands_alone(extra):
     assert arguments(with_template(SWITCHED), "reasoning", engine={"extraArgs": [extra]}) == [extra]
