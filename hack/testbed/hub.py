@@ -63,6 +63,10 @@ class StandInHub:
     def __init__(self, host: str = "127.0.0.1", port: int = 0, root: Path | None = None) -> None:
         self.fail_with: int | None = None
         self.requests: list[str] = []
+        self.serves_ranges = True
+        self.ranges: list[tuple[str, int, int]] = []
+        """The path, the start and the end of each answer with a file's bytes."""
+        self.connections = 0
         self.on_send: Callable[[str, int, bytes], bytes] = lambda path, offset, chunk: chunk
         """Sees each chunk of a file before it is sent: may wait, alter it, or raise ConnectionError."""
         self.raw_answer: Callable[[str], Iterable[bytes] | None] = lambda path: None
@@ -131,6 +135,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def __init__(self, hub: StandInHub, *args: Any) -> None:
         self.hub = hub
+        hub.connections += 1
         with contextlib.suppress(ConnectionError):
             super().__init__(*args)
 
@@ -198,11 +203,13 @@ class _Handler(BaseHTTPRequestHandler):
             return self._error(404, "EntryNotFound", "Entry not found")
         headers = {"ETag": f'"{blob.oid}"', "X-Repo-Commit": commit, "Accept-Ranges": "bytes"}
         start, end = 0, blob.size
-        if wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
+        asked = self.headers.get("Range", "") if self.hub.serves_ranges else ""
+        if wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", asked):
             start, end = int(wanted[1]), min(int(wanted[2] or end) + 1, end)
             if start >= end:
                 return self._head(416, 0, {"Content-Range": f"bytes */{blob.size}"})
             headers["Content-Range"] = f"bytes {start}-{end - 1}/{blob.size}"
+        self.hub.ranges.append((path, start, end))
         self._head(206 if wanted else 200, end - start, headers)
         if self.command == "GET":
             with _open(blob.content) as stream:

@@ -58,6 +58,17 @@ class Registry:
         config = self._push_blob(repository, f"{_OCI}.empty.v1+json", b"{}")
         return self._push_manifest(repository, tag, "manifest", config=config, layers=files)
 
+    def push_layer(self, repository: str, media_type: str, content: bytes, path: str | None = None) -> Descriptor:
+        """A layer of any type. `path` is the annotation of ModelPack, which Docker's models have too."""
+        annotations = {"annotations": {"org.cncf.model.filepath": path}} if path else {}
+        return self._push_blob(repository, media_type, content) | annotations
+
+    def push_model(self, repository: str, tag: str, config_type: str, layers: list[Descriptor]) -> str:
+        """Returns the uri."""
+        config = self._push_blob(repository, config_type, b"{}")
+        self._push_manifest(repository, tag, "manifest", config=config, layers=layers)
+        return f"oci://{self.host}/{repository}:{tag}"
+
     def push_image(self, repository: str, tag: str, layers: list[bytes]) -> Descriptor:
         config = self._push_blob(repository, f"{_OCI}.image.config.v1+json", b'{"os": "linux"}')
         pushed = []

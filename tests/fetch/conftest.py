@@ -3,8 +3,10 @@ from collections.abc import Iterator
 
 import pytest
 
-from cpuinfer.fetch import transfer
+from cpuinfer.fetch import patience
 from testbed.hub import StandInHub
+from testbed.registry import Registry, registry_server
+from testbed.s3 import S3Server, s3_server
 
 
 @pytest.fixture(scope="session")
@@ -18,10 +20,23 @@ def metadata_service() -> Iterator[StandInHub]:
 def _sealed(monkeypatch: pytest.MonkeyPatch, metadata_service: StandInHub) -> None:
     """Nothing of the developer's may lend a test credentials, or lead it off this machine."""
     for name in list(os.environ):
-        if name.startswith(("AWS_", "HF_TOKEN")) or name.lower().endswith("_proxy"):
+        if name.startswith(("AWS_", "HF_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_METADATA_ENDPOINT", metadata_service.url)
-    monkeypatch.setattr(transfer, "RETRY_DELAYS", (0, 0))
+    monkeypatch.setattr(patience, "RETRY_DELAYS", (0, 0))
+    monkeypatch.setattr(patience, "THROTTLED_DELAYS", (0, 0))
+
+
+@pytest.fixture(scope="module")
+def s3() -> Iterator[S3Server]:
+    with s3_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def open_registry() -> Iterator[Registry]:
+    with registry_server() as server:
+        yield server
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ from fetch.support import (
     safetensors,
     write_folder,
 )
-from testbed.registry import Registry, layer, registry_server
+from testbed.registry import Descriptor, Registry, layer, registry_server
 
 CAR = {f"models/{name}": content for name, content in (MODEL | CLUTTER).items()}
 
@@ -105,6 +105,34 @@ def test_artifacts(registry: Registry, access: Access, tmp_path: Path) -> None:
     assert pull(uri, access, tmp_path) == MODEL
     folder = registry.push_file("artifact", "models", layer(CAR), unpack=True)
     registry.push_files("artifact", "latest", [folder])
+    assert pull(uri, access, tmp_path) == MODEL
+
+
+@pytest.mark.parametrize("form", ["raw", "tar", "tar+gzip"])
+@pytest.mark.parametrize("folder", ["", "model/"])
+def test_a_modelpack(registry: Registry, access: Access, tmp_path: Path, form: str, folder: str) -> None:
+    def push(role: str, path: str, content: bytes) -> Descriptor:
+        packed = content if form == "raw" else layer({path: content}, compress=form == "tar+gzip")
+        return registry.push_layer("pack", f"application/vnd.cncf.model.{role}.v1.{form}", packed, path)
+
+    roles = {".safetensors": "weight", ".json": "weight.config", ".txt": "doc"}
+    layers = [push(roles[Path(name).suffix], folder + name, content) for name, content in MODEL.items()]
+    layers += [push("doc", "README.md", b"# Model"), push("dataset", "train.json", b"[1]")]
+    uri = registry.push_model("pack", "latest", "application/vnd.cncf.model.config.v1+json", layers)
+    assert pull(uri, access, tmp_path) == MODEL
+
+
+def test_plain_files_that_oras_pushed_as_modelpack_archives(registry: Registry, access: Access, tmp_path: Path) -> None:
+    kind = {"mediaType": "application/vnd.cncf.model.weight.v1.tar"}
+    registry.push_files("typed", "latest", [registry.push_file("typed", *file) | kind for file in MODEL.items()])
+    assert pull(f"oci://{registry.host}/typed", access, tmp_path) == MODEL
+
+
+def test_dockers_safetensors(registry: Registry, access: Access, tmp_path: Path) -> None:
+    rest = layer({name: content for name, content in MODEL.items() if name not in (FIRST, SECOND)}, compress=False)
+    contents = [("safetensors", MODEL[FIRST]), ("safetensors", MODEL[SECOND]), ("vllm.config.tar", rest)]
+    layers = [registry.push_layer("ai", f"application/vnd.docker.ai.{kind}", content) for kind, content in contents]
+    uri = registry.push_model("ai", "latest", "application/vnd.docker.ai.model.config.v0.1+json", layers)
     assert pull(uri, access, tmp_path) == MODEL
 
 

@@ -1,11 +1,13 @@
-from collections.abc import Iterator
+from datetime import timedelta
 from pathlib import Path
 
+import obstore
 import pytest
 
+from cpuinfer.adapters.s3 import Bucket
 from cpuinfer.api.listing import Inspection
 from cpuinfer.api.reasons import Problem
-from cpuinfer.api.sources import FetchItem, FetchOrder
+from cpuinfer.api.sources import FetchItem, FetchOrder, Source
 from cpuinfer.fetch.stores import Access
 from fetch.support import (
     ADAPTER,
@@ -24,13 +26,7 @@ from fetch.support import (
     write_folder,
 )
 from testbed.hub import StandInHub
-from testbed.s3 import S3Server, s3_server
-
-
-@pytest.fixture(scope="module")
-def s3() -> Iterator[S3Server]:
-    with s3_server() as server:
-        yield server
+from testbed.s3 import S3Server
 
 
 @pytest.fixture
@@ -134,10 +130,57 @@ def test_the_pods_identity_is_asked_for_keys(s3: S3Server, uri: str, hub: StandI
     assert (outcome.code, hub.requests) == (0, ["/eks/agent/resolve/main/credentials"])
 
 
+@pytest.fixture
+def no_way_out(hub: StandInHub, monkeypatch: pytest.MonkeyPatch) -> None:
+    """A request that is meant for AWS ends at the stand-in, which opens no tunnel."""
+    monkeypatch.setenv("HTTPS_PROXY", hub.url)
+
+
+@pytest.mark.usefixtures("no_way_out")
+@pytest.mark.parametrize(
+    "others",
+    [
+        {"AWS_DEFAULT_REGION": ""},
+        {"AWS_DEFAULT_REGION": "eu-west-1\n", "AWS_ENDPOINT_URL": "", "AWS_SESSION_TOKEN": ""},
+    ],
+)
+def test_a_data_connection_of_openshift_ai(s3: S3Server, uri: str, tmp_path: Path, others: dict[str, str]) -> None:
+    outcome = run("inspect", order_for(tmp_path, uri), **s3.credentials, AWS_S3_ENDPOINT=f"{s3.endpoint}/\n", **others)
+    assert Inspection.model_validate(outcome.lines[0]).listings[0].config == {"model_type": "llama"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "in_spec", "address"),
+    [
+        ({"AWS_S3_ENDPOINT": "minio.test:9000"}, None, "https://minio.test:9000/"),
+        ({"AWS_S3_ENDPOINT": "http://a.test"}, "http://b.test", "http://b.test/"),
+        ({"AWS_S3_ENDPOINT": "http://a.test", "AWS_ENDPOINT_URL": "http://b.test\n"}, None, "http://b.test/"),
+        ({"AWS_S3_ENDPOINT": "s3.amazonaws.com", "AWS_DEFAULT_REGION": "eu-west-1"}, None, "https://s3.eu-west-1."),
+        ({"AWS_S3_ENDPOINT": "https://s3.eu-west-2.amazonaws.com/", "AWS_REGION": ""}, None, "https://s3.eu-west-2."),
+        ({"AWS_S3_ENDPOINT": "", "AWS_DEFAULT_REGION": ""}, None, "https://s3.us-east-1."),
+    ],
+)
+def test_which_server_is_meant(
+    monkeypatch: pytest.MonkeyPatch, variables: dict[str, str], in_spec: str | None, address: str
+) -> None:
+    for name, value in (variables | {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key"}).items():
+        monkeypatch.setenv(name, value)
+    # Signing shows the address, and sends nothing.
+    store = Bucket(Source.parse("s3://models/tiny"), in_spec, None)._store
+    assert obstore.sign(store, "GET", "x", timedelta(minutes=1)).startswith(address)
+
+
+def test_a_malformed_data_connection_is_not_quoted(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("AWS_S3_ENDPOINT", "http://user:hunter2@127.0.0.1")
+    with pytest.raises(Problem, match="InvalidSpec: AWS_S3_ENDPOINT in the Secret") as caught:
+        Bucket(Source.parse("s3://models/tiny"), None, None)
+    assert "hunter2" not in caught.value.message
+
+
 def test_wrong_endpoints(access: Access, tmp_path: Path) -> None:
     with StandInHub() as other:
         other.fail_with = 503
-        with pytest.raises(Problem, match=r"SourceUnreachable: .*answers 503"):
+        with pytest.raises(Problem, match=f"SourceUnreachable: .*{other.url} answers 503"):
             pinned(tmp_path, "s3://models/tiny", Access(s3_endpoint=other.url))
     with pytest.raises(Problem, match=r"SourceUnreachable: .*model\.s3\.endpoint"):
         pinned(tmp_path, "s3://models/tiny", Access(s3_endpoint=other.url))

@@ -20,19 +20,28 @@ class Folder(Store):
     def __init__(self, source: Source, claims: Path) -> None:
         self._claim = (claims / source.claim).resolve()
         self._folder = self._claim / source.path
+        self._named_gguf = self._folder / source.gguf.file if source.gguf and source.gguf.file else None
 
     def snapshot(self, pin: str | None) -> Snapshot:
         with _reading():
             if not self._inside(self._folder).is_dir():
                 raise self._not_found()
-            files = []
+            files, folders = [], set()
             for path in sorted(self._folder.iterdir()):
-                if not path.is_dir():
+                if path.is_dir():
+                    folders.add(path)
+                elif self._named_gguf in (None, path):
                     files.append(self._describe(path))
-                    continue
-                # No model goes deeper, and the rest of a claim may be vast, or closed to us like lost+found.
+                else:
+                    # One GGUF among many does not depend on its neighbours.
+                    with suppress(Problem):
+                        files.append(self._describe(path))
+            if self._named_gguf and self._named_gguf.parent != self._folder and self._named_gguf.parent.is_dir():
+                folders.add(self._named_gguf.parent)
+            # No model goes deeper, and the rest of a claim may be vast, or closed to us like lost+found.
+            for folder in sorted(folders):
                 with suppress(PermissionError, Problem):
-                    files += [self._describe(inner) for inner in self._inside(path).iterdir() if inner.is_file()]
+                    files += [self._describe(inner) for inner in self._inside(folder).iterdir() if inner.is_file()]
         return Snapshot("", files)
 
     def settle(self, chosen: Snapshot) -> Snapshot:

@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from posixpath import dirname
 from typing import cast
 from urllib.parse import quote
 
@@ -18,13 +19,29 @@ from huggingface_hub.utils import hf_raise_for_status  # type: ignore[attr-defin
 from pydantic import BaseModel, Field
 
 from cpuinfer import __version__
+from cpuinfer.adapters.answers import excerpt, origin, retry_after
 from cpuinfer.adapters.cutoff import Cutoff
 from cpuinfer.adapters.scan import ELEMENT, Path, scan
-from cpuinfer.adapters.store import CONNECT_SECONDS, READ_SECONDS, Chunks, Snapshot, Store, range_headers, skip, take
+from cpuinfer.adapters.store import (
+    CONNECT_SECONDS,
+    READ_SECONDS,
+    Chunks,
+    Snapshot,
+    Store,
+    Throttled,
+    range_headers,
+    skip,
+    take,
+)
 from cpuinfer.api.listing import ModelFile
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.sources import Source
 
+MIRROR_SECONDS = 300
+"""How long a mirror may be silent. Some fetch a whole file from the Hub before they send its first byte."""
+
+_THE_HUB = "https://huggingface.co"
+_TIMEOUT_VARIABLE = "HF_HUB_DOWNLOAD_TIMEOUT"
 _MAX_PAGES = 20
 _MAX_FILES = 20_000
 _MAX_PATH_BYTES = 1 << 20
@@ -32,6 +49,7 @@ _MAX_PATH_BYTES = 1 << 20
 _MAX_ANSWER_BYTES = 16 << 20
 _MAX_REDIRECTS = 5
 _CHECK_THE_WAY = "Check the operator's HF_ENDPOINT, proxy and CA bundle."
+_ALLOW_IT = "Let the firewall or proxy pass that host, and check the CA bundle."
 
 
 class _Info(BaseModel):
@@ -90,6 +108,14 @@ def _too_many_files() -> Problem:
     )
 
 
+def _read_seconds(endpoint: str) -> float:
+    if not (given := os.environ.get(_TIMEOUT_VARIABLE, "").strip()):
+        return READ_SECONDS if endpoint == _THE_HUB else MIRROR_SECONDS
+    if not re.fullmatch(r"[1-9][0-9]{0,6}", given):
+        raise Problem(Reason.InvalidSpec, f"{_TIMEOUT_VARIABLE} must be a whole number of seconds, from 1 to 9999999.")
+    return int(given)
+
+
 class Hub(Store):
     """The store for an `hf://` source."""
 
@@ -102,7 +128,7 @@ class Hub(Store):
                 Reason.ModelAccessDenied,
                 "the token holds a space or a character that no token has. Correct the Secret in model.tokenSecretRef.",
             )
-        self._endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").strip().rstrip("/")
+        self._endpoint = (os.environ.get("HF_ENDPOINT") or _THE_HUB).strip().rstrip("/")
         self._api = f"{self._endpoint}/api/models/{source.location}"
         headers = {"User-Agent": f"cpuinfer/{__version__}"}
         if self._token:
@@ -110,7 +136,7 @@ class Hub(Store):
             headers["Authorization"] = f"Bearer {self._token}"
         self._client = httpx2.Client(
             headers=headers,
-            timeout=httpx2.Timeout(READ_SECONDS, connect=CONNECT_SECONDS),
+            timeout=httpx2.Timeout(_read_seconds(self._endpoint), connect=CONNECT_SECONDS),
             follow_redirects=True,
             max_redirects=_MAX_REDIRECTS,
             event_hooks={"response": [_drop_unwanted_body]},
@@ -125,8 +151,7 @@ class Hub(Store):
         for _ in range(_MAX_PAGES):
             with self._get(f"{tree}?{query}", pin) as response:
                 for entry in _entries(self._values(response)):
-                    # No model goes deeper.
-                    if entry.type == "file" and entry.path.count("/") <= 1:
+                    if entry.type == "file" and self._is_in_reach(entry.path):
                         files.append(entry.to_file())
                         path_bytes += len(entry.path)
                     if len(files) > _MAX_FILES or path_bytes > _MAX_PATH_BYTES:
@@ -138,12 +163,23 @@ class Hub(Store):
         raise _too_many_files()
 
     def read(self, pin: str, file: ModelFile, offset: int = 0, length: int | None = None) -> Chunks:
-        url = hf_hub_url(self._source.location, file.path, revision=pin, endpoint=self._endpoint)
-        with self._get(url, pin, range_headers(offset, length), file) as response:
+        with self._get(self._address(pin, file), pin, range_headers(offset, length), file) as response:
             yield from take(skip(self._body(response), 0 if response.status_code == 206 else offset), length)
+
+    def serves_ranges(self, pin: str, file: ModelFile) -> bool:
+        with self._get(self._address(pin, file), pin, range_headers(1, 1), file) as response:
+            return response.status_code == 206
 
     def close(self) -> None:
         self._client.close()
+
+    def _address(self, pin: str, file: ModelFile) -> str:
+        return hf_hub_url(self._source.location, file.path, revision=pin, endpoint=self._endpoint)
+
+    def _is_in_reach(self, path: str) -> bool:
+        """True for the top two levels, below which no model goes, and for the folder of a GGUF that is named."""
+        named = self._source.gguf.file if self._source.gguf else None
+        return path.count("/") <= 1 or dirname(path) == dirname(named or "")
 
     def _resolve(self) -> str:
         revision = self._source.revision
@@ -185,15 +221,51 @@ class Hub(Store):
                 hf_raise_for_status(response)
                 yield response
         except errors.HfHubHTTPError as error:
-            raise self._refusal(error, revision, file) from None
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            raise self._unreachable(f"does not answer ({type(error).__name__}: {error})") from None
+            raise self._explained(error, revision, file) from None
+        except httpx2.RequestError as error:
+            raise self._silence(error) from None
+        except httpx2.InvalidURL as error:
+            raise self._unreachable(f"does not answer (InvalidURL: {excerpt(str(error))})") from None
         except ValueError:
             raise self._unreachable("does not answer as a Hub does") from None
 
+    def _silence(self, error: httpx2.RequestError) -> Problem:
+        said = excerpt(str(error), self._token)
+        if isinstance(error, httpx2.ProxyError):
+            return self._unreachable(f"is refused by the proxy ({said})", error.request.url)
+        if isinstance(error, httpx2.ReadTimeout):
+            seconds = _read_seconds(self._endpoint)
+            # Only the operator has a cutoff, and pod.env does not reach it.
+            advice = "" if self._cutoff else f"For a slow mirror, raise {_TIMEOUT_VARIABLE} in pod.env."
+            return self._unreachable(f"sent nothing for {seconds:g} s", error.request.url, advice)
+        return self._unreachable(f"does not answer ({type(error).__name__}: {said})", error.request.url)
+
+    def _explained(self, error: errors.HfHubHTTPError, revision: str, file: ModelFile | None) -> Problem:
+        """Returns the Problem for an answer, with the Hub's own explanation."""
+        response = error.response
+        said = excerpt(response.headers.get("X-Error-Message", ""), self._token)
+        explanation = f' The Hub says: "{said}"' if said else ""
+        if response.status_code == 429:
+            who = origin(response.url) if self._is_elsewhere(response.url) else "the Hub"
+            step = "" if self._token else " Set model.tokenSecretRef for a higher limit."
+            return Throttled(f"{who} answers 429, too many requests.{step}{explanation}", retry_after(response.headers))
+        problem = self._refusal(error, revision, file)
+        # Of a model that does not exist, the Hub says "Invalid username or password."
+        if problem.reason in (Reason.ModelNotFound, Reason.RevisionNotFound):
+            return problem
+        return Problem(problem.reason, problem.message + explanation)
+
     def _refusal(self, error: errors.HfHubHTTPError, revision: str, file: ModelFile | None) -> Problem:
-        status = error.response.status_code
+        status, headers = error.response.status_code, error.response.headers
+        if status == 402:
+            step = "Wait for it to renew, or raise it" if self._token else "Set model.tokenSecretRef"
+            return Problem(Reason.ModelAccessDenied, f"the allowance for downloads is used up (402). {step}.")
+        # No token goes to another host, so none can be at fault. A mirror may redirect to the Hub, which sends codes.
+        if self._is_elsewhere(error.response.url) and status != 404 and "X-Error-Code" not in headers:
+            return self._unreachable(f"or a proxy before it answers {status}", error.response.url)
         if isinstance(error, errors.GatedRepoError):
+            if "awaiting" in headers.get("X-Error-Message", ""):
+                return Problem(Reason.ModelAccessDenied, "the model is gated. Wait for its authors to grant access.")
             step = "with the account of" if self._token else "and set"
             return Problem(
                 Reason.ModelAccessDenied,
@@ -205,9 +277,6 @@ class Hub(Store):
             )
         if isinstance(error, errors.DisabledRepoError):
             return Problem(Reason.ModelAccessDenied, "the Hub has disabled this model. Change model.uri.")
-        if status == 429:
-            step = "" if self._token else " Set model.tokenSecretRef for a higher limit."
-            return Problem(Reason.RateLimited, f"the Hub answers 429, too many requests.{step}")
         if status == 404 and file:
             return Problem(Reason.DownloadFailed, f"the Hub lists {file.path} at {revision} but answers 404 for it.")
         if status == 401 and self._token:
@@ -236,6 +305,13 @@ class Hub(Store):
             Reason.ModelNotFound, f"the Hub has no such model. Correct model.uri or, if it is private, {private}."
         )
 
-    def _unreachable(self, fact: str) -> Problem:
-        without_password = re.sub(r"[^/]*@", "", self._endpoint)
-        return Problem(Reason.SourceUnreachable, f"{without_password} {fact}. {_CHECK_THE_WAY}")
+    def _is_elsewhere(self, url: httpx2.URL) -> bool:
+        return origin(url) != origin(httpx2.URL(self._endpoint))
+
+    def _unreachable(self, fact: str, url: httpx2.URL | None = None, advice: str = "") -> Problem:
+        hub = re.sub(r"[^/]*@", "", self._endpoint)
+        if url and self._is_elsewhere(url):
+            message = f"{hub} redirects to {origin(url)}. That host {fact}. {_ALLOW_IT}"
+        else:
+            message = f"{hub} {fact}. {advice or _CHECK_THE_WAY}"
+        return Problem(Reason.SourceUnreachable, message)

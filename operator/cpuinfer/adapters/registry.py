@@ -15,7 +15,17 @@ from typing import Any
 import requests
 from oras.auth import get_auth_backend  # type: ignore[import-untyped]
 
-from cpuinfer.adapters.store import CHUNK_BYTES, CONNECT_SECONDS, READ_SECONDS, Chunks, range_headers, skip, take
+from cpuinfer.adapters.answers import origin, retry_after
+from cpuinfer.adapters.store import (
+    CHUNK_BYTES,
+    CONNECT_SECONDS,
+    READ_SECONDS,
+    Chunks,
+    Throttled,
+    range_headers,
+    skip,
+    take,
+)
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.sources import Source
 
@@ -34,13 +44,13 @@ class _Session(requests.Session):
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         response = super().send(request, **options | {"timeout": (CONNECT_SECONDS, READ_SECONDS)})
+        if response.status_code != 429 and response.status_code < 500:
+            return response
+        response.close()
+        fact = f"{origin(response.url)} answers {response.status_code}."
         if response.status_code == 429:
-            raise Problem(
-                Reason.RateLimited, "the registry answers 429. Set model.credentialsSecretRef for a higher limit."
-            )
-        if response.status_code >= 500:
-            raise Problem(Reason.SourceUnreachable, f"the registry answers {response.status_code}.")
-        return response
+            raise Throttled(f"{fact} Set model.credentialsSecretRef for a higher limit.", retry_after(response.headers))
+        raise Problem(Reason.SourceUnreachable, fact)
 
 
 class Repository:
@@ -79,12 +89,16 @@ class Repository:
             chunks = skip(response.iter_content(CHUNK_BYTES), 0 if response.status_code == 206 else offset)
             yield from take(chunks, length)
 
+    def serves_ranges(self, digest: str) -> bool:
+        with self._get(f"blobs/{digest}", range_headers(1, 1)) as response:
+            return response.status_code == 206
+
     def close(self) -> None:
         self._session.close()
 
     @contextmanager
     def _get(self, path: str, headers: dict[str, str]) -> Iterator[requests.Response]:
-        url = f"{self._url}/{path}"
+        url = last_url = f"{self._url}/{path}"
         try:
             response = self._session.get(url, headers=headers | self._authorization, stream=True)
             # Only the registry itself may ask for the login, not a host that it redirects to.
@@ -93,16 +107,15 @@ class Repository:
                 self._authorization = self._answer(response)
                 response = self._session.get(url, headers=headers | self._authorization, stream=True)
             with response:
-                if response.status_code in (401, 403):
+                last_url = response.url
+                # The login does not go to another host, so it cannot be at fault there.
+                if response.status_code in (401, 403) and origin(last_url) == origin(url):
                     raise self._denied(response.status_code)
                 if response.status_code not in (200, 206, 404):
-                    raise self._unreachable(f"answers {response.status_code}")
+                    raise self._unreachable(last_url, f"answers {response.status_code}")
                 yield response
-        # The text of these may quote a signed address.
-        except requests.exceptions.SSLError:
-            raise self._unreachable("fails the TLS handshake") from None
         except requests.RequestException as error:
-            raise self._unreachable(f"does not answer ({type(error).__name__})") from None
+            raise self._unreachable(getattr(error.request, "url", last_url), _fault(error)) from None
 
     def _answer(self, challenge: requests.Response) -> dict[str, str]:
         """Returns the headers that answer a 401.
@@ -122,7 +135,10 @@ class Repository:
     def _not_found(self, reference: str) -> Problem:
         with self._get("tags/list?n=100", {}) as response:
             if response.status_code == 404:
-                return Problem(Reason.ModelNotFound, "the registry has no such repository. Correct model.uri.")
+                # Ollama's registry lists no tags at all, so there it may be either.
+                is_certain = b"NAME_UNKNOWN" in next(response.iter_content(1024), b"")
+                doubt = "" if is_certain else f", or no tag {reference!r} in it"
+                return Problem(Reason.ModelNotFound, f"the registry has no such repository{doubt}. Correct model.uri.")
         return Problem(
             Reason.RevisionNotFound, f"there is no tag or digest {reference!r}. Correct model.uri or model.revision."
         )
@@ -134,11 +150,26 @@ class Repository:
             fact, step = f"the registry wants a login ({status}) and no pull secret has one for it", "Set"
         return Problem(Reason.ModelAccessDenied, f"{fact}. {step} model.credentialsSecretRef, and check model.uri.")
 
-    def _unreachable(self, fact: str) -> Problem:
+    def _unreachable(self, url: str, fact: str) -> Problem:
+        if origin(url) != origin(self._url):
+            return Problem(
+                Reason.SourceUnreachable,
+                f"the registry sends its clients to {origin(url)}. That host {fact}. "
+                "Let the firewall or proxy pass that host, and check the CA bundle.",
+            )
         plain = "" if self._plain else " Plain HTTP is used only for the operator's list of insecure registries."
         return Problem(
-            Reason.SourceUnreachable, f"the registry {fact}. Check model.uri, the proxy and the CA bundle.{plain}"
+            Reason.SourceUnreachable, f"{origin(url)} {fact}. Check model.uri, the proxy and the CA bundle.{plain}"
         )
+
+
+def _fault(error: requests.RequestException) -> str:
+    # The error's own text may quote a signed address.
+    if isinstance(error, requests.exceptions.SSLError):
+        return "fails the TLS handshake"
+    if isinstance(error, requests.exceptions.ProxyError):
+        return "cannot be reached through the proxy"
+    return f"does not answer ({type(error).__name__})"
 
 
 def _login(docker_config: Path, host: str, name: str) -> tuple[str, str] | None:

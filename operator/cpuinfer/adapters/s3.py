@@ -3,21 +3,23 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
+from posixpath import dirname
 from typing import TYPE_CHECKING
 
 from obstore import exceptions
 from obstore.store import S3Store
 
+from cpuinfer.adapters.answers import origin
 from cpuinfer.adapters.store import CHUNK_BYTES, CONNECT_SECONDS, READ_SECONDS, Chunks, Snapshot, Store, fingerprint
 from cpuinfer.api.listing import ModelFile
 from cpuinfer.api.reasons import Problem, Reason
-from cpuinfer.api.sources import Source
+from cpuinfer.api.sources import GGUF_SUFFIX, Source
 
 if TYPE_CHECKING:
-    from obstore import GetOptions
+    from obstore import GetOptions, ObjectMeta
     from obstore.store import S3Config
 
 _LARGEST_SAMPLE = 16 << 20
@@ -33,6 +35,8 @@ _IDENTITIES = (
     ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
 )
 _KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_ENDPOINT = re.compile(r"https?://[\w.:\[\]-]+(/[\w./-]*)?", re.ASCII)
+_AWS_ITSELF = re.compile(r"https://(?:[\w.-]+\.)?s3(?:[.-](?P<region>[a-z]+(?:-[a-z]+)+-\d+))?\.amazonaws\.com/?")
 
 
 class Bucket(Store):
@@ -41,11 +45,13 @@ class Bucket(Store):
     def __init__(self, source: Source, endpoint: str | None, region: str | None) -> None:
         self._source = source
         self._prefix = f"{source.path}/" if source.path else ""
+        self._named_gguf = source.gguf.file if source.gguf else None
+        _tidy_variables()
         config = _credentials()
         self._anonymous = config.get("skip_signature", False)
+        endpoint, region = _server(endpoint, region)
+        self._server = origin(endpoint) if endpoint else "of AWS"
         if endpoint:
-            if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./-]*)?", endpoint, re.ASCII):
-                raise Problem(Reason.InvalidSpec, "model.s3.endpoint must be https://host or http://host:port.")
             config["endpoint"] = config["aws_endpoint_url_s3"] = endpoint.rstrip("/")
         if region:
             config["region"] = region
@@ -66,7 +72,7 @@ class Bucket(Store):
     def snapshot(self, pin: str | None) -> Snapshot:
         files: list[ModelFile] = []
         with self._translating():
-            for page in self._store.list(self._prefix or None, chunk_size=1000):
+            for page in self._pages():
                 files += [
                     ModelFile(path=item["path"].removeprefix(self._prefix), size=item["size"], origin=item["e_tag"])
                     for item in page
@@ -77,7 +83,12 @@ class Bucket(Store):
                         Reason.InvalidModel, f"there are over {_MAX_OBJECTS} objects. Point model.uri at one model."
                     )
         if not files:
-            raise Problem(Reason.ModelNotFound, "the bucket has no object under this prefix. Correct model.uri.")
+            missing = (
+                f"no {self._named_gguf}, and no other GGUF beside it"
+                if self._named_gguf
+                else "no object under this prefix"
+            )
+            raise Problem(Reason.ModelNotFound, f"the bucket has {missing}. Correct model.uri.")
         return Snapshot("", files)
 
     def settle(self, chosen: Snapshot) -> Snapshot:
@@ -99,6 +110,18 @@ class Bucket(Store):
         with self._translating(file):
             for chunk in self._store.get(self._prefix + file.path, options=options).stream(CHUNK_BYTES):
                 yield bytes(chunk)
+
+    def serves_ranges(self, pin: str, file: ModelFile) -> bool:
+        # obstore raises an error if it gets a whole object in answer to a range.
+        return bool(list(self.read(pin, file, 1, 1)))
+
+    def _pages(self) -> Iterable[Sequence["ObjectMeta"]]:
+        """Lists the prefix. For a GGUF that is named, the rest of a bucket does not matter, and may be vast."""
+        if not self._named_gguf:
+            return self._store.list(self._prefix or None, chunk_size=1000)
+        folders = sorted({self._prefix, self._prefix + dirname(self._named_gguf)})
+        levels = (self._store.list_with_delimiter(folder or None)["objects"] for folder in folders)
+        return ([item for item in level if item["path"].endswith(GGUF_SUFFIX)] for level in levels)
 
     def _hash(self, file: ModelFile) -> str:
         md5 = hashlib.md5(usedforsecurity=False)
@@ -138,8 +161,8 @@ class Bucket(Store):
                 )
             return Problem(
                 Reason.ModelAccessDenied,
-                f"the credentials were refused ({answer}). Check model.credentialsSecretRef, or the pod's role; "
-                "they must be allowed to list and get.",
+                f"the credentials were refused ({answer}) by the S3 server {self._server}. "
+                "Check model.credentialsSecretRef, or the pod's role; they must be allowed to list and get.",
             )
         if status == "429" or code == "SlowDown":
             return Problem(Reason.RateLimited, f"the S3 server answers {answer}, too many requests.")
@@ -152,13 +175,43 @@ class Bucket(Store):
         else:
             fact = "is silent"
         return Problem(
-            Reason.SourceUnreachable, f"the S3 server {fact}. Check model.s3.endpoint, the proxy and the CA bundle."
+            Reason.SourceUnreachable,
+            f"the S3 server {self._server} {fact}. Check model.s3.endpoint, the proxy and the CA bundle.",
         )
 
 
+def _tidy_variables() -> None:
+    """Values in a Secret often end in a newline or are empty, and obstore reads the environment by itself."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        if value := os.environ[name].strip():
+            os.environ[name] = value
+        else:
+            del os.environ[name]
+
+
+def _server(endpoint: str | None, region: str | None) -> tuple[str | None, str | None]:
+    """Returns the endpoint and the region: those of the spec, or else those of the Secret."""
+    if endpoint and not _ENDPOINT.fullmatch(endpoint):
+        raise Problem(Reason.InvalidSpec, "model.s3.endpoint must be https://host or http://host:port.")
+    endpoint = endpoint or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    region = region or os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    # This is the name in a data connection of OpenShift AI.
+    if endpoint or not (connection := os.environ.get("AWS_S3_ENDPOINT")):
+        return endpoint, region
+    endpoint = connection if "://" in connection else f"https://{connection}"
+    if not _ENDPOINT.fullmatch(endpoint):
+        raise Problem(
+            Reason.InvalidSpec,
+            "AWS_S3_ENDPOINT in the Secret of model.credentialsSecretRef must be https://host or http://host:port.",
+        )
+    # AWS's general address does not serve a bucket of another region, so there the region decides.
+    if aws := _AWS_ITSELF.fullmatch(endpoint):
+        return None, region or aws["region"]
+    return endpoint, region
+
+
 def _credentials() -> "S3Config":
-    # Values in a Secret often end in a newline.
-    key, secret, session = (os.environ.get(name, "").strip() for name in _KEY_VARIABLES)
+    key, secret, session = (os.environ.get(name, "") for name in _KEY_VARIABLES)
     if not (key or secret):
         has_identity = any(all(map(os.environ.get, variables)) for variables in _IDENTITIES)
         return {} if has_identity else {"skip_signature": True}

@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 
 from cpuinfer.api.listing import ModelFile
+from cpuinfer.api.reasons import Problem, Reason
 
 CONNECT_SECONDS = 5
 READ_SECONDS = 20
@@ -24,6 +25,14 @@ class Snapshot:
     files: list[ModelFile]
 
 
+class Throttled(Problem):
+    """An answer of 429, with the seconds that it asks to wait."""
+
+    def __init__(self, message: str, seconds: float) -> None:
+        super().__init__(Reason.RateLimited, f"{message} It asks to wait {seconds:.0f} s." if seconds else message)
+        self.seconds = seconds
+
+
 class Store(ABC):
     """One model in one source. Every failure is a `Problem`, whose message reads on from the source's uri."""
 
@@ -34,6 +43,10 @@ class Store(ABC):
     @abstractmethod
     def read(self, pin: str, file: ModelFile, offset: int = 0, length: int | None = None) -> Chunks:
         """The bytes of a file from `offset` on: all of them, or at most `length`."""
+
+    def serves_ranges(self, pin: str, file: ModelFile) -> bool:
+        """True if the middle of this file can be read without all that comes before it. It may ask the source."""
+        return False
 
     def settle(self, chosen: Snapshot) -> Snapshot:
         """Completes the pin and the digests once the files are chosen, so that a new README moves no pin."""
@@ -73,8 +86,12 @@ def skip(chunks: Iterable[bytes], count: int) -> Chunks:
 
 
 def take(chunks: Iterable[bytes], count: int | None) -> Chunks:
-    """Yields the first `count` bytes, or all of them if it is None."""
+    """Yields the first `count` bytes, or all of them if it is None.
+
+    An answer of just that length is read to its end, or its connection could not be used again.
+    """
     for chunk in chunks:
-        yield chunk[:count]
-        if count is not None and (count := count - len(chunk)) <= 0:
+        if wanted := chunk[:count]:
+            yield wanted
+        if count is not None and (count := count - len(chunk)) < 0:
             return

@@ -14,6 +14,7 @@ from cpuinfer.api.sources import FetchItem, FetchOrder, Source
 from cpuinfer.fetch.cache import Entry
 from cpuinfer.fetch.inspect import list_files
 from cpuinfer.fetch.kernels import link_kernels
+from cpuinfer.fetch.patience import patiently
 from cpuinfer.fetch.stores import Access, open_store
 from cpuinfer.fetch.transfer import Transfer
 
@@ -59,7 +60,7 @@ def _wanted(root: Path, item: FetchItem, access: Access) -> _Wanted:
 
 def _list(item: FetchItem, access: Access) -> list[ModelFile]:
     with open_store(item.source, access) as store:
-        return list_files(store, item.required_pin, item.gguf, adapter=item.adapter)
+        return patiently(lambda: list_files(store, item.required_pin, item.source.gguf, adapter=item.adapter))
 
 
 def _ensure(model: _Wanted, access: Access) -> None:

@@ -32,10 +32,9 @@ def read_listing(store: Store, snapshot: Snapshot, wanted: GgufChoice) -> Listin
     """Chooses one GGUF with its other parts and its projector, and checks that each is whole."""
     chosen = model_files.choose(snapshot.files, wanted)
     check_files(chosen.files)
-    deadline = time.monotonic() + HEADER_SECONDS
 
     def header_of(file: ModelFile) -> Header:
-        with closing(_ranges(store, snapshot.pin, file, deadline)) as chunks:
+        with closing(_ranges(store, snapshot.pin, file)) as chunks:
             return read_header(file, chunks)
 
     found = facts.of_headers(chosen.parts[0].path, map(header_of, chosen.parts))
@@ -57,14 +56,16 @@ def read_listing(store: Store, snapshot: Snapshot, wanted: GgufChoice) -> Listin
     )
 
 
-def _ranges(store: Store, pin: str, file: ModelFile, deadline: float) -> Chunks:
+def _ranges(store: Store, pin: str, file: ModelFile) -> Chunks:
     """Yields a file from its start, in ranges that double. A header does not state its own length."""
-    offset = 0
+    offset, deadline = 0, None
     while offset < file.size:
         length = min(max(offset, _FIRST_RANGE), file.size - offset)
         end = offset + length
         with closing(store.read(pin, file, offset, length)) as chunks:
             for chunk in chunks:
+                # Counted from the first byte, since in a gzipped layer gigabytes may come before it.
+                deadline = deadline or time.monotonic() + HEADER_SECONDS
                 if time.monotonic() > deadline:
                     raise Problem(
                         Reason.SourceUnreachable, f"the header of {file.path} took over {HEADER_SECONDS} s to arrive."

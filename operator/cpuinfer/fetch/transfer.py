@@ -3,17 +3,17 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
-from cpuinfer.adapters.store import Store
+from cpuinfer.adapters.store import Chunks, Store
 from cpuinfer.api.listing import ModelFile
 from cpuinfer.api.reasons import Problem, Reason
-from cpuinfer.fetch import disk
+from cpuinfer.fetch import disk, pieces
+from cpuinfer.fetch.patience import Patience
 
 WORKERS = 4
-# After these the pod fails, shows why, and is restarted by the kubelet with its own back-off.
-RETRY_DELAYS = (0.2, 1.0, 3.0)
 
 
 class _Abandoned(Exception):
@@ -28,6 +28,8 @@ class Transfer:
         self._pin = pin
         self._folder = folder
         self._stopped = threading.Event()
+        # Pieces wait in memory, so only one file at a time is read in pieces.
+        self._turn = threading.Lock()
 
     def run(self, files: list[ModelFile]) -> list[ModelFile]:
         """Copies the files, and returns them, each with a digest."""
@@ -45,11 +47,12 @@ class Transfer:
     def _copy(self, file: ModelFile) -> ModelFile:
         path = self._folder / file.path
         path.parent.mkdir(parents=True, exist_ok=True)
-        # The first try may build on bytes that a crash left wrong. The second starts afresh.
-        for _ in range(2):
+        # The first try may build on bytes that a crash left wrong, or on ranges that the source gets wrong.
+        # The second starts afresh, and asks for the whole file.
+        for connections in (pieces.CONNECTIONS, 1):
             path.open("ab").close()
             checksum = disk.Checksum.of(file, path)
-            self._complete(file, path, checksum)
+            self._complete(file, path, checksum, connections)
             if checksum.matches(file):
                 return file.model_copy(update={"digest": checksum.digest})
             path.unlink()
@@ -59,26 +62,51 @@ class Transfer:
             f"{file.size} bytes with {file.digest or 'no digest'}. Repair it at the source or mirror.",
         )
 
-    def _complete(self, file: ModelFile, path: Path, checksum: disk.Checksum) -> None:
-        delays = iter(RETRY_DELAYS)
+    def _complete(self, file: ModelFile, path: Path, checksum: disk.Checksum, connections: int) -> None:
+        patience = Patience()
         while (offset := checksum.size) < file.size:
+            in_pieces = False
             try:
-                return self._append(file, path, checksum)
+                in_pieces = connections > 1 and self._suits_pieces(file, offset)
+                chunks = self._pieces(file, offset, connections) if in_pieces else self._read(file, offset)
+                return self._append(file, path, chunks, checksum)
             except Problem as problem:
-                if checksum.size > offset:
-                    delays = iter(RETRY_DELAYS)
-                if problem.reason is not Reason.SourceUnreachable or (delay := next(delays, None)) is None:
-                    raise
-                self._stopped.wait(delay)
+                if in_pieces:
+                    # The source may admit only a few connections, so a try with fewer is a new start.
+                    connections -= 1
+                if in_pieces or checksum.size > offset:
+                    patience = Patience()
+                self._stopped.wait(patience.delay_after(problem))
         return None
 
-    def _append(self, file: ModelFile, path: Path, checksum: disk.Checksum) -> None:
+    def _suits_pieces(self, file: ModelFile, offset: int) -> bool:
+        self._check_stopped()
+        try:
+            return file.size - offset > pieces.PIECE_BYTES and self._store.serves_ranges(self._pin, file)
+        except Problem as problem:
+            if problem.reason is Reason.RateLimited:
+                raise
+            # Some servers and proxies refuse a range. Any other cause shows again in the plain request.
+            return False
+
+    def _pieces(self, file: ModelFile, offset: int, connections: int) -> Chunks:
+        with self._turn:
+            self._check_stopped()
+            yield from pieces.read_in_pieces(partial(self._read, file), offset, file.size, connections)
+
+    def _read(self, file: ModelFile, offset: int, length: int | None = None) -> Chunks:
+        return self._store.read(self._pin, file, offset, length)
+
+    def _append(self, file: ModelFile, path: Path, chunks: Chunks, checksum: disk.Checksum) -> None:
         def wanted(_: bytes) -> bool:
             # A source that sends more than it listed must not fill the disk.
             return checksum.size <= file.size and not self._stopped.is_set()
 
-        if not self._stopped.is_set():
-            with closing(self._store.read(self._pin, file, checksum.size)) as chunks:
-                disk.append(path, takewhile(wanted, chunks), checksum)
+        self._check_stopped()
+        with closing(chunks):
+            disk.append(path, takewhile(wanted, chunks), checksum)
+        self._check_stopped()
+
+    def _check_stopped(self) -> None:
         if self._stopped.is_set():
             raise _Abandoned
