@@ -27,7 +27,9 @@ def inspection(
 
     It is named by all that it depends on, so that an edit or a corrected Secret starts a new one.
     """
-    container = pod.fetch_container(service, settings, "inspect", FetchOrder(items=items), [], cpu="250m")
+    # An image's layers are all unpacked and hashed, by one thread. Other sources need only a few requests.
+    cpu_limit = "1" if any(item.source.scheme == "oci" for item in items) else None
+    container = pod.fetch_container(service, settings, "inspect", FetchOrder(items=items), [], "250m", cpu_limit)
     template = _template(service, container, [], single_node_claims, cluster, settings)
     return _job(service, digest([template, credentials_version, service.metadata.uid]), template)
 
