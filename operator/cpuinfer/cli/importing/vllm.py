@@ -12,6 +12,7 @@ from cpuinfer.cli.importing.conversion import Conversion
 from cpuinfer.cli.importing.server import Server, read_model, read_planned, read_template, read_variable
 from cpuinfer.core.engines.vllm import images
 from cpuinfer.core.engines.vllm.command import RESERVED_FLAGS, RESERVED_VARIABLES, flag_name
+from cpuinfer.core.engines.vllm.images import is_for_gpus
 from cpuinfer.core.engines.vllm.versions import Gate
 from cpuinfer.core.settings import Settings
 
@@ -151,7 +152,9 @@ def _names_model(server: Server) -> bool:
 
 
 def _is_for_gpus(server: Server) -> bool:
-    return "cpu" not in server.image and bool(server.has_gpu or _GPU_IMAGE.search(server.image))
+    # The plan refuses only what it is sure of. Here a likely guess is enough, since the default image takes over.
+    is_likely = "cpu" not in server.image and bool(server.has_gpu or _GPU_IMAGE.search(server.image))
+    return is_likely or is_for_gpus(server.image)
 
 
 def _read_image(conversion: Conversion, server: Server) -> dict[str, command_line.Takes]:

@@ -114,7 +114,7 @@ def identify(spec: RuntimeSpec, default_image: str) -> Runtime:
             "runtime.image or runtime.version is llama.cpp's, and this model is not a GGUF, so vLLM serves it. "
             "Remove them, or set model.uri to a GGUF.",
         )
-    if not spec.profile and _is_for_gpus(image):
+    if not spec.profile and is_for_gpus(image):
         raise Problem(
             Reason.UnsupportedImage,
             f"{image} is built for GPUs, and cannot run on a CPU. Remove runtime.image, or set it to a CPU build such "
@@ -131,7 +131,7 @@ def identify(spec: RuntimeSpec, default_image: str) -> Runtime:
     return Runtime(image, profile, version or profile.newest, version_assumed=version is None)
 
 
-def _is_for_gpus(image: str) -> bool:
+def is_for_gpus(image: str) -> bool:
     name = image.partition("@")[0]
     return bool(_GPU_IMAGE.search(name)) and "cpu" not in name.rpartition("/")[2]
 

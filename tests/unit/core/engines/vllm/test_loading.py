@@ -84,4 +84,6 @@ def test_code_that_needs_no_download_passes(shape, pod):
 
 
 def test_code_that_is_not_trusted_is_not_needed():
-    assert "--trust-remote-code" not in arguments(checkpoint(FOREIGN_CODE | {"model_type": "nomic_bert"}))
+    assert "--trust-remote-code" not in arguments(
+        checkpoint((FOREIGN_CODE[0] | {"model_type": "nomic_bert"}, FOREIGN_CODE[1]))
+    )
