@@ -422,8 +422,8 @@ spec:
                       rule: has(self.inline) != has(self.configMapKeyRef)
                   credentialsSecretRef:
                     description: 'A Secret with `AWS_*` keys for `s3://`, or a pull
-                      secret for `oci://`. Default: the pod''s own cloud identity,
-                      and otherwise anonymous access.'
+                      secret for `oci://`. Default: anonymous access, or for `s3://`
+                      the pod''s own cloud identity if it has one.'
                     properties:
                       name:
                         description: The object's name, in the service's namespace.

@@ -149,3 +149,10 @@ def test_tune_measures_a_copy_and_leaves_the_service_alone(cpuinfer, deployed, m
     assert [(service["metadata"]["name"], service["metadata"]["generation"]) for service in module_space.list(CIS)] == [
         (NAME, 1)
     ]
+
+
+@pytest.mark.parametrize("engine", ["llamacpp"], indirect=True)
+def test_tune_does_not_trade_the_context_for_speed(cpuinfer, deployed):
+    result = cpuinfer("tune", NAME, "--try=maxNumSeqs=8", "-c2", *TINY_LOAD)
+    assert "It would shorten the context to 4096 tokens." in result.stderr
+    assert yaml.safe_load(result.stdout) == {}

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from openai import BadRequestError
 
 from cpuinfer.api import kinds
 from cpuinfer.api.quantity import MIB
@@ -136,6 +137,8 @@ def test_embeddings_match_sentence_transformers(cluster, space):
     with served.openai() as client:
         answer = client.embeddings.create(model=served.model, input=list(REFERENCE))
         longest = client.embeddings.create(model=served.model, input=["cat " * (served.plan["maxModelLen"] - 3)] * 6)
+        with pytest.raises(BadRequestError, match="longer than the context of 512"):
+            client.embeddings.create(model=served.model, input="cat " * 600)
     pairs = zip(answer.data, REFERENCE.values(), strict=True)
     assert min(cosine(item.embedding, vector) for item, vector in pairs) > 0.99
     assert (served.plan["task"], served.plan["kvCacheBytes"], len(longest.data)) == ("embed", 0, 6)

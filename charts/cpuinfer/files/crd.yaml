@@ -113,8 +113,8 @@ spec:
                     - name
                     type: object
                   credentialsSecretRef:
-                    description: 'A Secret with `AWS_*` keys for `s3://`, or a pull secret for `oci://`. Default: the pod''s
-                      own cloud identity, and otherwise anonymous access.'
+                    description: 'A Secret with `AWS_*` keys for `s3://`, or a pull secret for `oci://`. Default: anonymous
+                      access, or for `s3://` the pod''s own cloud identity if it has one.'
                     properties:
                       name:
                         description: The object's name, in the service's namespace.

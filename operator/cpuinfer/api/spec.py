@@ -82,8 +82,8 @@ class ModelSpec(Strict):
     """A Secret with a Hugging Face token. Default: the administrator's shared token if this namespace may use it, and
     otherwise no token."""
     credentials_secret_ref: Reference | None = None
-    """A Secret with `AWS_*` keys for `s3://`, or a pull secret for `oci://`. Default: the pod's own cloud identity, and
-    otherwise anonymous access."""
+    """A Secret with `AWS_*` keys for `s3://`, or a pull secret for `oci://`. Default: anonymous access, or for `s3://`
+    the pod's own cloud identity if it has one."""
     s3: S3 | None = None
     """How to reach an `s3://` source."""
     chat_template: ChatTemplate | None = None

@@ -60,7 +60,7 @@ def _wanted(root: Path, item: FetchItem, access: Access) -> _Wanted:
 
 def _list(item: FetchItem, access: Access) -> list[ModelFile]:
     with open_store(item.source, access) as store:
-        return patiently(lambda: list_files(store, item.required_pin, item.source.gguf, adapter=item.adapter))
+        return patiently(lambda: list_files(store, item))
 
 
 def _ensure(model: _Wanted, access: Access) -> None:

@@ -23,9 +23,12 @@ def is_all_there_is(files: list[ModelFile]) -> bool:
     return not has_checkpoint and any(file.path.endswith(GGUF_SUFFIX) for file in files)
 
 
-def list_files(snapshot: Snapshot, wanted: GgufChoice) -> list[ModelFile]:
-    """Returns the files that a download needs."""
-    return model_files.choose(snapshot.files, wanted).files
+def list_files(snapshot: Snapshot, wanted: GgufChoice, pinned: list[ModelFile] | None) -> list[ModelFile]:
+    """Returns the files that a download needs. A GGUF that was put beside the pinned ones changes nothing."""
+    if pinned is None:
+        return model_files.choose(snapshot.files, wanted).files
+    paths = {file.path for file in pinned}
+    return [file for file in snapshot.files if file.path in paths]
 
 
 def read_listing(store: Store, snapshot: Snapshot, wanted: GgufChoice) -> Listing:

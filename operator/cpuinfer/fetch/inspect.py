@@ -6,7 +6,7 @@ from cpuinfer.adapters.cutoff import Cutoff
 from cpuinfer.adapters.store import Snapshot, Store
 from cpuinfer.api.listing import Inspection, Listing, ModelFile
 from cpuinfer.api.reasons import Problem, Reason
-from cpuinfer.api.sources import FetchOrder, GgufChoice, Source
+from cpuinfer.api.sources import FetchItem, FetchOrder, GgufChoice, Source
 from cpuinfer.core.edits.listing_limits import admit
 from cpuinfer.fetch import checkpoint, gguf
 from cpuinfer.fetch.stores import Access, open_store
@@ -54,14 +54,17 @@ def inspect_order(order: FetchOrder, access: Access) -> Inspection:
     return Inspection(listings=listings)
 
 
-def list_files(store: Store, pin: str, wanted: GgufChoice | None, *, adapter: bool) -> list[ModelFile]:
+def list_files(store: Store, item: FetchItem) -> list[ModelFile]:
     """Returns the files that a download needs.
 
     The limits of a listing do not apply: the download's pod may have been recorded before they did.
     """
-    snapshot = store.snapshot(pin)
-    files = gguf.list_files(snapshot, wanted) if wanted else checkpoint.list_files(store, snapshot, adapter=adapter)
-    return _settle(store, Snapshot(snapshot.pin, files), pin).files
+    snapshot = store.snapshot(item.required_pin)
+    if wanted := item.source.gguf:
+        files = gguf.list_files(snapshot, wanted, item.files)
+    else:
+        files = checkpoint.list_files(store, snapshot, adapter=item.adapter)
+    return _settle(store, Snapshot(snapshot.pin, files), item.required_pin).files
 
 
 def read_listing(store: Store, wanted_pin: str | None, wanted: GgufChoice | None, *, adapter: bool) -> Listing:

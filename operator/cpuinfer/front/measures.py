@@ -16,22 +16,26 @@ class Measures:
         self.responses = Counter(
             "cpuinfer_responses", "Inference requests that have ended.", ["status"], registry=self.registry
         )
-        self.first_token = self._histogram("cpuinfer_time_to_first_token_seconds", "The wait for a stream to begin.")
+        self.first_token = self._histogram(
+            "cpuinfer_time_to_first_token_seconds", "The wait for a stream's first event."
+        )
         self.gap = self._histogram("cpuinfer_inter_token_seconds", "The time between two pieces of a stream.")
         self.duration = self._histogram("cpuinfer_request_seconds", "The time until an answer has ended.")
         # A series that appears with its first failure has no rate.
         for status in ("2xx", "4xx", "5xx"):
             self.responses.labels(status)
 
-    def gap_timer(self) -> Callable[[bytes], None]:
-        """Returns what to call with each piece of one stream."""
-        last: float | None = None
+    def stream_timer(self, began: float) -> Callable[[bytes], None]:
+        """Returns what to call with each piece of one stream, whose request arrived at that time."""
+        histogram, last = self.first_token, began
 
-        def note(_: bytes) -> None:
-            nonlocal last
-            earlier, last = last, time.monotonic()
-            if earlier is not None:
-                self.gap.observe(last - earlier)
+        def note(piece: bytes) -> None:
+            nonlocal histogram, last
+            # A comment only keeps the connection open while the prompt is read.
+            if not piece.startswith(b":"):
+                now = time.monotonic()
+                histogram.observe(now - last)
+                histogram, last = self.gap, now
 
         return note
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
 
@@ -125,9 +125,10 @@ def preflight(request: web.Request) -> web.Response | None:
 
 
 def send(
-    http: aiohttp.ClientSession, backend: str, request: web.Request, body: bytearray
+    http: aiohttp.ClientSession, backend: str, request: web.Request, body: bytearray, without: Collection[str] = ()
 ) -> Awaitable[aiohttp.ClientResponse]:
-    headers = _end_to_end(request.headers)
+    """Sends the request on, without the headers that are named in lower case."""
+    headers = [(name, value) for name, value in _end_to_end(request.headers) if name.lower() not in without]
     if request.content_length is None and body:
         headers.append((hdrs.CONTENT_LENGTH, str(len(body))))
     url, data = URL(backend + request.raw_path, encoded=True), _pieces(body) if body else None

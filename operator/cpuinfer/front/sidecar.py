@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import json
 import os
 import time
 from contextlib import suppress
@@ -12,7 +11,7 @@ import aiohttp
 from aiohttp import hdrs, web
 from prometheus_client import disable_created_metrics, generate_latest
 
-from cpuinfer.front import relay
+from cpuinfer.front import relay, request_limits
 from cpuinfer.front.connections import Connection, listen
 from cpuinfer.front.loopback_engine import LoopbackEngine
 from cpuinfer.front.measures import Measures
@@ -26,11 +25,9 @@ INFERENCE_PATHS = (
 )
 MOST_REQUESTS = 256
 MOST_BYTES = 64 * 2**20
-MOST_LOGPROBS = 20
 
-_LOGPROBS_FIELDS = ("logprobs", "top_logprobs", "n_probs")
-# Parsed, each value takes some 70 bytes.
-_MOST_VALUES = 500_000
+# With it, llama-server generates on after a hang-up, and lets one client cancel another's stream.
+_RESUMING_HEADERS = ("x-conversation-id",)
 _BODY_SECONDS = 120
 
 
@@ -130,20 +127,27 @@ class Sidecar:
             raise Refusal.for_now(f"{MOST_REQUESTS} requests are running or waiting already.", seconds=10)
         with self.load.counting(), Connection.of(request).protected(), self._bodies.holding() as body:
             await self._receive(request, body)
-            self._check(body)
+            request_limits.check(body, self._options.name, self._options.context)
             # A request that waits here costs its body. In the engine it would cost a thread and its tokens.
             async with self._turns:
-                try:
-                    answer = await relay.send(self._http, self.engine.url, request, body)
-                except relay.NOT_DELIVERED:
-                    raise Refusal.for_now("The engine is not running.", seconds=10) from None
-                except aiohttp.ClientError:
-                    raise Refusal.no_answer() from None
-                # llama-server sends a stream's headers with its first token.
-                if answer.content_type == "text/event-stream":
-                    self._measures.first_token.observe(time.monotonic() - began)
-                    return await relay.stream(request, answer, self._measures.gap_timer())
-                return await relay.stream(request, answer)
+                return await self._pass_on(request, body, began)
+
+    async def _pass_on(self, request: web.Request, body: bytearray, began: float) -> web.StreamResponse:
+        try:
+            answer = await relay.send(self._http, self.engine.url, request, body, without=_RESUMING_HEADERS)
+            failure = await answer.read() if answer.status == HTTPStatus.INTERNAL_SERVER_ERROR else None
+        except relay.NOT_DELIVERED:
+            raise Refusal.for_now("The engine is not running.", seconds=10) from None
+        except aiohttp.ClientError:
+            raise Refusal.no_answer() from None
+        if failure is None:
+            is_stream = answer.content_type == "text/event-stream"
+            return await relay.stream(request, answer, self._measures.stream_timer(began) if is_stream else None)
+        # Clients would retry a 500, and it would raise an alert.
+        if b"too large to process" in failure:
+            message = f"An input is longer than the context of {self._options.context} tokens."
+            raise Refusal(HTTPStatus.BAD_REQUEST, message)
+        return web.Response(status=answer.status, body=failure, content_type=answer.content_type)
 
     async def _receive(self, request: web.Request, body: bytearray) -> None:
         try:
@@ -153,23 +157,6 @@ class Sidecar:
             raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"The request is over the limit of {limit}.") from None
         except relay.NoRoomForBody:
             raise Refusal.for_now(f"{MOST_BYTES >> 20} MiB of requests are waiting already.", seconds=10) from None
-
-    def _check(self, body: bytearray) -> None:
-        """Refuses what llama-server would answer wrongly, or with all its memory."""
-        if sum(map(body.count, b",[{")) > _MOST_VALUES:
-            raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"The request has over {_MOST_VALUES} values.")
-        try:
-            fields = json.loads(body)
-        except (ValueError, RecursionError):
-            fields = None
-        if not isinstance(fields, dict):
-            raise Refusal(HTTPStatus.BAD_REQUEST, "The request's body is not a JSON object.")
-        if fields.get("model") and fields["model"] not in self._options.name:
-            names = " and ".join(self._options.name)
-            raise Refusal(HTTPStatus.NOT_FOUND, f"That model does not exist here. This server answers to {names}.")
-        for field in _LOGPROBS_FIELDS:
-            if isinstance(count := fields.get(field), int | float) and not 0 <= count <= MOST_LOGPROBS:
-                raise Refusal(HTTPStatus.BAD_REQUEST, f"{field} must be from 0 to {MOST_LOGPROBS}.")
 
 
 async def _alive(_: web.Request) -> web.Response:

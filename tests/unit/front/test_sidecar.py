@@ -33,12 +33,23 @@ class Engine:
         if request.path == "/health":
             return web.Response()
         self.paths.append(request.path)
+        self.headers = request.headers
+        if request.path == "/v1/chat/completions":
+            return await self.stream(request)
         self.running += 1
         try:
             await self.answering.wait()
         finally:
             self.running -= 1
         return web.Response(status=self.status, body=await request.read())
+
+    async def stream(self, request):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        await response.write(b":\n\n")
+        await self.answering.wait()
+        await response.write(b"data: {}\n\n")
+        return response
 
     def processes(self):
         return [guard.Process(self.pid, parent=0, cpu_ticks=0)]
@@ -130,6 +141,11 @@ def with_scene(test):
         ({"model": ["m"]}, 404),
         ({"n_probs": 21}, 400),
         ({"logprobs": -1}, 400),
+        ({"repeat_last_n": 2**31 - 1}, 400),
+        ({"dry_penalty_last_n": 9}, 400),
+        ({"repeat_last_n": -1, "prompt": [1] * 5000}, 200),
+        ({"input": ["a"] * 2049}, 400),
+        ({"prompt": [[1]] * 129}, 400),
         (b"[]", 400),
         (b"\xff", 400),
         (b"[" * 100_000, 400),
@@ -220,3 +236,22 @@ async def test_calling_the_hook_stops_nothing(scene):
     assert await scene.status("/health/stopped") == 200
     assert await scene.ask() == 200
     assert "stopped" not in scene.engine.paths
+
+
+@with_scene
+async def test_the_first_token_is_timed_past_the_headers_and_the_pings_and_no_stream_is_resumable(scene):
+    count = "cpuinfer_time_to_first_token_seconds_count"
+    scene.engine.answering.clear()
+    async with scene.http.post("/v1/chat/completions", json={}, headers=KEY | {"X-Conversation-Id": "a"}) as answer:
+        await answer.content.readany()
+        assert (await scene.metrics())[count] == "0.0"
+        scene.engine.answering.set()
+        await answer.read()
+    assert (await scene.metrics())[count] == "1.0"
+    assert "X-Conversation-Id" not in scene.engine.headers
+
+
+@with_scene
+async def test_an_input_past_the_context_is_the_clients_mistake(scene):
+    scene.engine.status = 500
+    assert await scene.ask({"echo": "input (9 tokens) is too large to process"}, "/v1/embeddings") == 400

@@ -55,12 +55,16 @@ class Search:
         async with _removing(kube, copy):
             fastest = await self._trial(kube, tuning.copy(service, plan, copy, best), profile)
             _report("as it is", Text(fastest.summary()))
+            context = await _context(kube, copy)
             for field, value in changes:
                 label, fields = f"{field}={str(value).lower()}", best | {field: value}
                 try:
                     result = await self._trial(kube, tuning.copy(service, plan, copy, fields), profile)
                 except (NotStarted, RequestFailed) as error:
                     _report(label, Text(display.printable(str(error)), "yellow"))
+                    continue
+                if "maxModelLen" not in fields and (shorter := await _context(kube, copy)) < context:
+                    _report(label, Text(f"It would shorten the context to {shorter} tokens.", "yellow"))
                     continue
                 gain = result.throughput / fastest.throughput
                 kept = gain >= tuning.LEAST_GAIN
@@ -77,6 +81,11 @@ class Search:
         async with reach(kube, copy) as client:
             with display.console(stderr=True).status("Measuring"):
                 return await measure(client, profile, self.concurrency)
+
+
+async def _context(kube: UserKube, name: str) -> int:
+    plan = (await get_service(kube, name)).status.plan
+    return plan.max_model_len if plan else 0
 
 
 @asynccontextmanager

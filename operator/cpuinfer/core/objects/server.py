@@ -30,6 +30,10 @@ _GUARD = (resources.files("cpuinfer.injected") / "guard.py").read_text()
 _SITECUSTOMIZE = (resources.files("cpuinfer.injected") / "sitecustomize.py").read_text()
 # A whole CPU would be pinned in a Guaranteed pod, and a kubelet with full-pcpus-only refuses half of a physical core.
 _DOWNLOAD_CPUS = Decimal("0.999")
+# No field changes these, so they keep to the minimums and the ratios that LimitRanges usually have.
+_SIDECAR_REQUESTS, _SIDECAR_LIMITS = {"cpu": "50m", "memory": "64Mi"}, {"cpu": "500m", "memory": "256Mi"}
+# A container that fails a probe has nothing left to drain.
+_KILLED_AT_ONCE = {"terminationGracePeriodSeconds": 5}
 _HTTP_PORT = {"name": "http", "containerPort": PORT, "protocol": "TCP"}
 
 
@@ -104,8 +108,6 @@ def _engine_container(service: InferenceService, name: str, plan: EnginePlan) ->
     ]
     if service.spec.auth.enabled and not plan.sidecar:
         mounts.append(dict(KEYS_MOUNT))
-    # A container that fails a probe has nothing left to drain.
-    killed_at_once = {"terminationGracePeriodSeconds": 5}
     stop: Json = {"exec": {"command": ["python3", f"{FILES}/{GUARD_MODULE}.py", str(PORT)]}}
     if plan.sidecar:
         stop = {"httpGet": {"path": "/health/stopped", "port": PORT}}
@@ -117,9 +119,9 @@ def _engine_container(service: InferenceService, name: str, plan: EnginePlan) ->
         "ports": None if plan.sidecar else [dict(_HTTP_PORT)],
         "resources": plan.resources,
         # Only the guard answers this path, so a pod without it, and so without the key check, never gets traffic.
-        "startupProbe": _probe("/health/startup", period=1, seconds=plan.startup_seconds) | killed_at_once,
+        "startupProbe": _probe("/health/startup", period=1, seconds=plan.startup_seconds) | _KILLED_AT_ONCE,
         "readinessProbe": _probe("/health", period=5, seconds=15),
-        "livenessProbe": _probe("/health", period=10, seconds=40) | killed_at_once,
+        "livenessProbe": _probe("/health", period=10, seconds=40) | _KILLED_AT_ONCE,
         "lifecycle": {"preStop": stop},
     }
     return pod.container(service, plan.env, mounts, compact(fields))
@@ -127,7 +129,7 @@ def _engine_container(service: InferenceService, name: str, plan: EnginePlan) ->
 
 def _sidecar_container(service: InferenceService, plan: EnginePlan, sidecar: SidecarPlan, settings: Settings) -> Json:
     """The engine's container has the probes of the pod's health, so that it is the one that they restart."""
-    limits = {"cpu": "500m", "memory": "256Mi"}
+    limits = dict(_SIDECAR_LIMITS)
     # A user who has made the engine's container Guaranteed wants cores of its own, which needs the whole pod to be.
     is_guaranteed = all(
         quantity.parse(plan.resources["requests"][name]) == quantity.parse(plan.resources["limits"][name])
@@ -139,8 +141,8 @@ def _sidecar_container(service: InferenceService, plan: EnginePlan, sidecar: Sid
         "command": ["python", "-m", "cpuinfer.front.sidecar"],
         "args": [literal(word) for word in (f"--port={PORT}", f"--engine-port={ENGINE_PORT}", *sidecar.args)],
         "ports": [dict(_HTTP_PORT)],
-        "resources": {"requests": limits if is_guaranteed else {"cpu": "25m", "memory": "48Mi"}, "limits": limits},
-        "livenessProbe": _probe("/health/sidecar", period=20, seconds=60),
+        "resources": {"requests": dict(limits if is_guaranteed else _SIDECAR_REQUESTS), "limits": limits},
+        "livenessProbe": _probe("/health/sidecar", period=20, seconds=60) | _KILLED_AT_ONCE,
     }
     mounts = [dict(KEYS_MOUNT)] if service.spec.auth.enabled else []
     # The user's variables and volumes are the engine's, and may hold credentials.

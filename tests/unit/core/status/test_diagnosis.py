@@ -201,6 +201,8 @@ def test_a_trial_that_keeps_failing_inside_vllm_is_quoted():
 
 
 def test_a_sidecar_that_crashes_is_not_taken_for_a_slow_load():
-    finding = guarded(RUNNING, WAITING | EXITED, exit_logs={("pod", "guard"): "No module named cpuinfer.front.sidecar"})
+    finding = guarded(
+        RUNNING | KILLED, WAITING | EXITED, exit_logs={("pod", "guard"): "No module named cpuinfer.front.sidecar"}
+    )
     assert "No module named" in finding.message
     assert "helperImage" in finding.message

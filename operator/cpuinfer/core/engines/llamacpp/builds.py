@@ -20,6 +20,8 @@ class Gate(Enum):
 
     MMAP_FLAGS = 0, 10875
     LOAD_MODE_FLAG = 10875, None
+    # It may be older, and assuming it too late only costs memory.
+    RERANKS_IN_STEPS = 11312, None
     # It went some time after b11312. Assuming it for too long only costs memory.
     ENCODER_LOGITS = 0, 12627
 
@@ -47,11 +49,12 @@ def identify(spec: RuntimeSpec, default_image: str) -> Runtime:
     """Finds the image's build: from the spec where it gives one, and otherwise from the tag."""
     image = spec.image or default_image
     name, _, tag = image.partition("@")[0].rpartition("/")[2].partition(":")
-    if "vllm" in name:
+    # llama.cpp went from 0.9 to 1.0.
+    if "vllm" in name or re.match(r"v?0\.\d\d", spec.version or ""):
         raise Problem(
             Reason.InvalidSpec,
-            "runtime.image is vLLM's, and this model is a GGUF, so llama.cpp serves it. "
-            "Remove runtime.image, or name an image with llama-server.",
+            "runtime.image or runtime.version is vLLM's, and this model is a GGUF, so llama.cpp serves it. "
+            "Remove them, or name an image with llama-server.",
         )
     build = _build_in(spec.version or tag, releases_count=bool(spec.version) or tag.startswith("server"))
     if build is not None and build < OLDEST:

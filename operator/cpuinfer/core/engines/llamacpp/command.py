@@ -5,7 +5,6 @@ from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.core.engines.llamacpp.builds import Gate
 from cpuinfer.core.engines.llamacpp.kv_cache import round_up
 from cpuinfer.core.engines.llamacpp.planner import Blueprint
-from cpuinfer.core.engines.llamacpp.tasks import pooling
 from cpuinfer.core.engines.protocol import SidecarPlan
 from cpuinfer.core.pod_contract import CHAT_TEMPLATE_FILE, ENGINE_PORT, FILES, guard_variables
 
@@ -36,7 +35,7 @@ def arguments(blueprint: Blueprint, service: str) -> list[str]:
         "--mmproj": f"{folder}/{files.projector}" if model.projector_bytes else None,
         "--alias": blueprint.model_name,
         "--chat-template-file": f"{FILES}/{CHAT_TEMPLATE_FILE}" if spec.model.chat_template else packaged_template,
-        "--pooling": pooling(model.facts, model.task),
+        "--pooling": model.pooling,
         "--host": "127.0.0.1",
         "--port": ENGINE_PORT,
         "--threads": blueprint.compute.threads,

@@ -72,5 +72,7 @@ class LlamaCpp:
         changes: list[Change] = [("threads", count) for count in (cores // 2, cores) if count not in (0, plan.threads)]
         if (slots := min(concurrency, MOST_SLOTS)) > (plan.max_num_seqs or 0):
             changes.append(("maxNumSeqs", slots))
+        if plan.task != "generate":
+            return changes
         batch_tokens = spec.engine.max_num_batched_tokens or USUAL_BATCH_TOKENS
         return changes + [("maxNumBatchedTokens", tokens) for tokens in (256, 2048) if tokens != batch_tokens]

@@ -50,6 +50,7 @@ class Extras:
     checkpoints: int
     flash_attention: bool
     without_projector: bool
+    pooling: str | None
     given: frozenset[str]
     """The long names of those of the planned flags that the user has set."""
 
@@ -76,6 +77,7 @@ def read_extras(arguments: list[str]) -> Extras:
         checkpoints=_count(_CHECKPOINTS, value_of(_CHECKPOINTS), _USUAL_CHECKPOINTS),
         flash_attention=value_of(_FLASH_ATTENTION) not in ("off", "disabled", "false", "0"),
         without_projector=value_of(("--no-mmproj", "--no-mmproj-auto")) is not None,
+        pooling=value_of(("--pooling",)),
         given=frozenset(name for name, spellings in planned.items() if value_of(spellings) is not None),
     )
 

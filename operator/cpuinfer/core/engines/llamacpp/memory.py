@@ -13,7 +13,7 @@ from cpuinfer.core.engines.llamacpp.builds import Gate, Runtime
 from cpuinfer.core.engines.llamacpp.extra_args import Extras
 from cpuinfer.core.engines.llamacpp.facts import Facts, PerLayer
 from cpuinfer.core.engines.llamacpp.kv_cache import CELL_BLOCK, CacheShape, round_up
-from cpuinfer.core.engines.llamacpp.tasks import is_encoder, pooling
+from cpuinfer.core.engines.llamacpp.tasks import is_bidirectional, is_encoder, pooling
 from cpuinfer.core.planning.resources import Ceiling, memory_ceiling, memory_request_and_limit
 
 USUAL_SLOTS = 4
@@ -26,6 +26,8 @@ _LONGEST_CONTEXT = 2**22
 # The program before any model, and its share for each token of the vocabulary. docs/engines.md has the measurements.
 _PROCESS = 32 * MIB
 _VOCABULARY_ENTRY = 400
+# Some of the file's pages stay in the active file cache after the load, which the kubelet counts.
+_FILE_CACHE = 40 * MIB
 _PROJECTOR_WORK = 512 * MIB
 _SHARE_OF_A_LIMIT = 0.95
 
@@ -78,9 +80,14 @@ class Model:
     runtime: Runtime
 
     @property
+    def pooling(self) -> str | None:
+        return self.extras.pooling or pooling(self.facts, self.task)
+
+    @property
     def reads_whole_inputs(self) -> bool:
         """True if an input must fit into one step."""
-        return is_encoder(self.facts) or pooling(self.facts, self.task) not in (None, "last")
+        in_steps = (None, "last", "rank") if self.runtime.has(Gate.RERANKS_IN_STEPS) else (None, "last")
+        return is_bidirectional(self.facts) or self.pooling not in in_steps
 
     def batch_tokens(self, context: int) -> int:
         usual = context if self.reads_whole_inputs else USUAL_BATCH_TOKENS
@@ -108,7 +115,8 @@ class Model:
         attention = batch * round_up(context) * (6 if self.extras.flash_attention else 4 + 4 * _largest(facts.heads))
         logits = facts.vocabulary * self._bytes_for_a_logit(slots, batch)
         projector = _PROJECTOR_WORK if self.projector_bytes else 0
-        return _PROCESS + facts.vocabulary * _VOCABULARY_ENTRY + activations + attention + logits + projector
+        program = _PROCESS + _FILE_CACHE + facts.vocabulary * _VOCABULARY_ENTRY
+        return program + activations + attention + logits + projector
 
     def _bytes_for_a_logit(self, slots: int, batch: int) -> int:
         if self.task == "generate":

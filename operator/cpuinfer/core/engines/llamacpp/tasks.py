@@ -6,13 +6,18 @@ from cpuinfer.core.engines.llamacpp.facts import Facts
 
 # Values of `pooling_type`.
 _MEAN, _FIRST, _LAST, _RANK = 1, 2, 3, 4
-_ENCODERS = ("bert", "t5encoder", "gemma-embedding")
+_ENCODERS = ("bert", "gemma-embedding")
 _NOT_SERVED = ("t5", "dream", "llada", "llada-moe", "rnd1", "wavtokenizer-dec")
 
 
 def is_encoder(facts: Facts) -> bool:
-    """True for a model that reads its whole input at once, and keeps no KV cache."""
-    return not facts.causal or any(family in facts.architecture for family in _ENCODERS)
+    """True for an architecture that llama.cpp gives no KV cache."""
+    return any(family in facts.architecture for family in _ENCODERS)
+
+
+def is_bidirectional(facts: Facts) -> bool:
+    """True if each token attends to the whole input. A decoder that was trained so still gets a KV cache."""
+    return is_encoder(facts) or not facts.causal or facts.architecture in ("llama-embed", "t5encoder")
 
 
 def choose_task(facts: Facts, given: Task | None) -> Task:
@@ -31,7 +36,7 @@ def choose_task(facts: Facts, given: Task | None) -> Task:
     possible: list[Task]
     if facts.has_classifier or facts.pooling_type == _RANK:
         possible = ["rerank", "embed"]
-    elif is_encoder(facts):
+    elif is_bidirectional(facts):
         possible = ["embed"]
     else:
         possible = ["embed", "generate"] if facts.pooling_type > 0 else ["generate", "embed"]
@@ -57,5 +62,5 @@ def pooling(facts: Facts, task: Task) -> str | None:
     """Returns how llama.cpp is to make one result of an input's tokens, or None for a model that generates."""
     if task != "embed":
         return "rank" if task == "rerank" else None
-    usual = "mean" if is_encoder(facts) else "last"
+    usual = "mean" if is_bidirectional(facts) else "last"
     return {_MEAN: "mean", _FIRST: "cls", _LAST: "last"}.get(facts.pooling_type, usual)

@@ -98,7 +98,7 @@ def test_the_administrator_chooses_the_default_image():
         (EIGHT_B, {"engine": {"kvCacheGiB": 1}}, (2, 4096)),
         (EIGHT_B, {"engine": {"kvCacheGiB": 4, "maxModelLen": 32768}}, (1, 32768)),
         (EIGHT_B, {"engine": {"kvCacheGiB": 1, "maxNumSeqs": 8}}, (8, 1024)),
-        (EIGHT_B, {"resources": limited("6Gi")}, (1, 7680)),
+        (EIGHT_B, {"resources": limited("6Gi")}, (1, 7424)),
         (EIGHT_B, {"resources": limited("200Gi")}, (4, 131072)),
         (ENCODER, {}, (4, 512)),
         (RERANKER, {}, (4, 2048)),
@@ -159,7 +159,8 @@ def test_a_projector_is_loaded_and_planned_for_unless_it_is_turned_off():
         (SMALL, None, "generate", None, "512"),
         (SMALL, "embed", "embed", "last", "512"),
         (gguf.listing(gguf.model("qwen3", pooling_type=3)), None, "embed", "last", "512"),
-        (gguf.listing(gguf.model("qwen3", pooling_type=4)), None, "rerank", "rank", "2048"),
+        (gguf.listing(gguf.model("qwen3", pooling_type=4)), None, "rerank", "rank", "512"),
+        (gguf.listing(gguf.model("qwen3", attention__causal=False)), None, "embed", "mean", "2048"),
         (gguf.listing(gguf.model("bert", pooling_type=2)), None, "embed", "cls", "2048"),
         (RERANKER, None, "rerank", "rank", "2048"),
     ],
@@ -188,7 +189,8 @@ def test_the_task_is_read_from_the_header(listing, given_task, task, pooling, ba
             "threadBinding, engine.tensorParallelSize",
         ),
         (SMALL, {"model": {"adapters": [{"name": "a", "uri": "acme/lora"}]}}, "model.adapters needs vLLM"),
-        (SMALL, {"runtime": {"image": "vllm/vllm-openai-cpu:v0.32.0"}}, "runtime.image is vLLM's"),
+        (SMALL, {"runtime": {"image": "vllm/vllm-openai-cpu:v0.32.0"}}, "is vLLM's"),
+        (SMALL, {"runtime": {"version": "0.18.0"}}, "runtime.version is vLLM's"),
         (TINY, {"runtime": {"version": "b9222"}}, "is llama.cpp's, and this model is not a GGUF"),
         (SMALL, {"runtime": {"image": "llama.cpp:server-b5000"}}, "b5000, and b9222 is the oldest"),
         (SMALL, {"engine": {"extraArgs": ["-c", "9"]}}, "sets -c, .* Set engine.maxModelLen"),
@@ -255,3 +257,12 @@ def test_each_spelling_of_a_quantization_has_one_fingerprint_and_another_quantiz
 def test_a_reranker_that_has_lost_its_pooler_gets_a_note(tensors, warns):
     notes = rendered(gguf.listing(gguf.model("bert", tensors=tensors))).plan.notes
     assert any("pooler" in note for note in notes) == warns
+
+
+def test_a_bidirectional_decoder_is_planned_with_the_cache_that_it_gets():
+    assert rendered(gguf.listing(gguf.model("qwen3", attention__causal=False))).plan.kv_cache_bytes > 0
+
+
+def test_a_pooling_that_needs_whole_inputs_gets_a_batch_for_them():
+    found = flags(model={"task": "embed"}, engine={"extraArgs": ["--pooling", "mean"]})
+    assert (found["--pooling"], found["--ubatch-size"], found["--ctx-size"]) == ("mean", "2048", "8192")

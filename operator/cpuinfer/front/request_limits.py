@@ -1,0 +1,43 @@
+"""Refuses the requests that llama-server would answer wrongly, or with all its memory."""
+
+import json
+from collections.abc import Sequence
+from http import HTTPStatus
+
+from cpuinfer.front.relay import Refusal
+
+MOST_LOGPROBS = 20
+MOST_INPUTS = 2048
+MOST_PROMPTS = 128
+
+# Parsed, each value takes some 70 bytes.
+_MOST_VALUES = 500_000
+# The engine holds a task and then a result for each member, until the last one is done.
+_LISTS = {"prompt": MOST_PROMPTS, **dict.fromkeys(("input", "content", "documents", "texts"), MOST_INPUTS)}
+
+
+def check(body: bytearray, names: Sequence[str], context: int) -> None:
+    """Raises a Refusal unless the body is a sound request for a model of one of those names."""
+    if sum(map(body.count, b",[{")) > _MOST_VALUES:
+        raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"The request has over {_MOST_VALUES} values.")
+    try:
+        fields = json.loads(body)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise Refusal(HTTPStatus.BAD_REQUEST, "The request's body is not a JSON object.")
+    if fields.get("model") and fields["model"] not in names:
+        message = f"That model does not exist here. This server answers to {' and '.join(names)}."
+        raise Refusal(HTTPStatus.NOT_FOUND, message)
+
+    # The engine takes memory in proportion to each. For a window of penalties, -1 means the context.
+    ranges = dict.fromkeys(("logprobs", "top_logprobs", "n_probs"), (0, MOST_LOGPROBS))
+    ranges |= dict.fromkeys(("repeat_last_n", "dry_penalty_last_n"), (-1, context))
+    for field, (least, most) in ranges.items():
+        if isinstance(number := fields.get(field), int | float) and not least <= number <= most:
+            raise Refusal(HTTPStatus.BAD_REQUEST, f"{field} must be from {least} to {most}.")
+    for field, most in _LISTS.items():
+        members = fields.get(field)
+        # A list of numbers is the tokens of one input.
+        if isinstance(members, list) and sum(not isinstance(member, int) for member in members) > most:
+            raise Refusal(HTTPStatus.BAD_REQUEST, f"{field} has over {most} members. Send them in several requests.")
