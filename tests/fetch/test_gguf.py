@@ -227,7 +227,7 @@ def test_a_file_at_the_top_of_a_full_bucket(user, tmp_path, monkeypatch):
 def test_a_file_on_a_claim_does_not_depend_on_its_neighbours(user, tmp_path):
     uri = f"{user.publish('claim', {'x.gguf': Q4})}/x.gguf"
     weights = user.inspect(uri)
-    folder = write_folder(tmp_path / "claim" / "tiny", {"other-Q4_K_M.gguf": b"being copied"})
+    folder = write_folder(tmp_path / "claim" / "tiny", {"other-Q4_K_M.gguf": b"being copied", "mmproj-x.gguf": b""})
     (folder / "latest").symlink_to("gone")
     (folder / "y.gguf").symlink_to("gone")
     user.download(weights)

@@ -12,15 +12,15 @@ plan:
   kvCacheTokens: 16384
   threads: 4
   cpu: "4"
-  memory: 4807Mi
-  memoryLimit: 5319Mi
+  memory: 4847Mi
+  memoryLimit: 5359Mi
   notes:
   - llama.cpp b12627.
   - The weights are model.gguf.
   - Planned for amd64.
   - Context of 4096 tokens, shortened from 40960 to leave room for several users. Set engine.maxModelLen for more.
   - 4 slots, each with room for a whole context. Further requests wait; engine.maxNumSeqs changes that.
-  - 'Memory: 4.7Gi (2.3 weights, 2.2 KV cache, 0.12 runtime).'
+  - 'Memory: 4.7Gi (2.3 weights, 2.2 KV cache, 0.16 runtime).'
   - CPU request 4, for 2.3Gi of weights.
   - 4 threads, following the request.
   - The model is cached on the claim qwen-cache.
@@ -120,7 +120,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/qwen-cache: mounted
       annotations:
-        cpuinference.dev/template: 07f36a4383
+        cpuinference.dev/template: cfa35a6cde
     spec:
       containers:
       - name: llamacpp
@@ -164,10 +164,10 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 4807Mi
+            memory: 4847Mi
           limits:
             cpu: "4"
-            memory: 5319Mi
+            memory: 5359Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -243,8 +243,8 @@ spec:
           protocol: TCP
         resources:
           requests:
-            cpu: 25m
-            memory: 48Mi
+            cpu: 50m
+            memory: 64Mi
           limits:
             cpu: 500m
             memory: 256Mi
@@ -255,6 +255,7 @@ spec:
           periodSeconds: 20
           timeoutSeconds: 10
           failureThreshold: 3
+          terminationGracePeriodSeconds: 5
         imagePullPolicy: IfNotPresent
         env:
         - name: CPUINFER_MODEL
