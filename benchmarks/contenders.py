@@ -11,7 +11,7 @@ from cpuinfer.core.rollout import is_active, is_ready
 from support.api import CIS, NAMESPACE, Space, connect, eventually
 from support.serving import Served
 from testbed.providers import current
-from testbed.stack import DEMO_MODEL
+from testbed.stack import DEMO_GGUF, DEMO_MODEL
 
 START_SECONDS = 1200
 
@@ -112,7 +112,7 @@ def planned(space: Space, name: str, cpus: int = 1, **spec: Any) -> Contender:
 
 def planned_gguf(space: Space, name: str, **spec: Any) -> Contender:
     """On llama.cpp, under the name that the loads send."""
-    model = {"name": DEMO_MODEL} | spec.pop("model", {})
+    model = {"uri": DEMO_GGUF, "name": DEMO_MODEL} | spec.pop("model", {})
     Served.gguf(current(), space, name, model=model, resources=resources(1), **spec)
     return Contender(space, name, f"{kinds.SERVICE_LABEL}={name},{kinds.COMPONENT_LABEL}=server")
 

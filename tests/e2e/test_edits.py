@@ -27,18 +27,18 @@ def cached(served):
 
 
 def test_a_change_of_quantization_and_its_rollback_lose_no_request(cluster, space):
-    served = Served.gguf(cluster, space, "chat").wait()
+    served = Served.gguf(cluster, space, "chat", model={"uri": DEMO_GGUF, "quantization": "q8_0"}).wait()
     first = served.plan
     with continuous_load(served, [4, 20]) as load:
-        served.edit(model={"quantization": "q8_0", "name": "other"})
+        served.edit(model={"quantization": None, "name": "other"})
         wait_for(served, load, "other")
-        assert (served.plan["quantization"], served.plan["revision"]) == ("Q8_0", first["revision"])
+        assert (served.plan["quantization"], served.plan["revision"]) == ("Q4_K_M", first["revision"])
         eventually(lambda: cached(served) == [served.plan["file"]], timeout=120)
 
         run(*PROGRAM, "rollback", "chat", "-n", space.name)
         wait_for(served, load, DEMO_GGUF)
     assert load.faults == []
-    assert (served.plan["quantization"], served.plan["revision"]) == ("Q4_K_M", first["revision"])
+    assert (served.plan["quantization"], served.plan["revision"]) == ("Q8_0", first["revision"])
     eventually(lambda: cached(served) == [first["file"]] and not space.owned(kinds.JOB, "chat"), timeout=120)
 
 

@@ -41,7 +41,8 @@ class Served:
     @classmethod
     def gguf(cls, cluster, space, name, **spec):
         """On llama.cpp, whose pods start in seconds. Tests that do not concern vLLM use this."""
-        model = {"uri": DEMO_GGUF} | spec.pop("model", {})
+        # Without vector instructions, conda-forge's build computes Q8_0 four times as fast as Q4_K_M.
+        model = {"uri": f"{DEMO_GGUF}:Q8_0"} | spec.pop("model", {})
         defaults = {"runtime": cluster.llamacpp_runtime, "resources": SMALLER}
         return cls(cluster, space, name, model=model, **defaults | spec)
 
