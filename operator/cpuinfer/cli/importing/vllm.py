@@ -10,9 +10,8 @@ from cpuinfer.cli.importing import command_line
 from cpuinfer.cli.importing.command_line import COUNT, INTEGER, NOTHING, OBJECT, Option, json_of, matching, taking
 from cpuinfer.cli.importing.conversion import Conversion
 from cpuinfer.cli.importing.server import Server, read_model, read_planned, read_template, read_variable
-from cpuinfer.core.engines.vllm import images
+from cpuinfer.core.engines.vllm import catalog, images
 from cpuinfer.core.engines.vllm.command import RESERVED_FLAGS, RESERVED_VARIABLES, flag_name
-from cpuinfer.core.engines.vllm.images import is_for_gpus
 from cpuinfer.core.engines.vllm.versions import Gate
 from cpuinfer.core.settings import Settings
 
@@ -98,6 +97,9 @@ def is_likely(server: Server) -> bool:
 def read(conversion: Conversion, server: Server, model: str | None) -> None:
     """Converts the container. `model` replaces its model."""
     carried = _read_image(conversion, server)
+    names = _known_names(conversion)
+    if names:
+        carried = carried | {"--reasoning-parser": matching("|".join(names.reasoning_parsers))}
     found = None
     for option in map(_in_full, command_line.options(conversion, server.words, _PROGRAM, _SHORT_FLAGS)):
         name = flag_name(option.flag)
@@ -120,6 +122,8 @@ def read(conversion: Conversion, server: Server, model: str | None) -> None:
         conversion.set(path, spellings.get(conversion.get(path)))
     if any("classifier_from_token" in word for word in conversion.get("engine.extraArgs") or []):
         conversion.set("model.task", "rerank")
+    if names and conversion.get("engine.toolCallParser") not in (None, *names.tool_parsers):
+        conversion.withdraw("engine.toolCallParser", f"vLLM {names.vllm} has no such parser")
     if server.image and not conversion.get("runtime.image"):
         conversion.withdraw("runtime.preload", "its libraries are in the image that was dropped")
     if server.has_gpu or _is_for_gpus(server):
@@ -154,7 +158,7 @@ def _names_model(server: Server) -> bool:
 def _is_for_gpus(server: Server) -> bool:
     # The plan refuses only what it is sure of. Here a likely guess is enough, since the default image takes over.
     is_likely = "cpu" not in server.image and bool(server.has_gpu or _GPU_IMAGE.search(server.image))
-    return is_likely or is_for_gpus(server.image)
+    return is_likely or images.is_for_gpus(server.image)
 
 
 def _read_image(conversion: Conversion, server: Server) -> dict[str, command_line.Takes]:
@@ -172,6 +176,15 @@ def _read_image(conversion: Conversion, server: Server) -> dict[str, command_lin
         return CARRIED_FLAGS
     lacking = () if runtime.has(Gate.KV_CACHE_DTYPE) else ("--kv-cache-dtype",)
     return CARRIED_FLAGS | {flag: takes for flag, takes in IMAGE_FLAGS.items() if flag not in lacking}
+
+
+def _known_names(conversion: Conversion) -> catalog.Catalog | None:
+    """Returns the catalog that the plan will hold the service to, if it is sure to be that of the image."""
+    runtime = images.identify(
+        RuntimeSpec.model_construct(image=conversion.get("runtime.image")), Settings().runtime_image
+    )
+    names = catalog.nearest(runtime.version)
+    return names if runtime.is_published and runtime.version == names.version else None
 
 
 def _in_full(option: Option) -> Option:
