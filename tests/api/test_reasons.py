@@ -18,7 +18,7 @@ TINY = shapes.hub_files(shapes.TINY)
 @pytest.fixture(scope="module", autouse=True)
 def _models(hub):
     hub.publish("acme/gated", TINY, token="hf_theRightToken", gated=True)
-    hub.publish("acme/gguf", {"config.json": TINY["config.json"], "model.Q4.gguf": 1000})
+    hub.publish("acme/onnx", {"config.json": TINY["config.json"], "model.onnx": 1000})
     hub.publish("acme/broken", TINY | {"config.json": b"{"})
     hub.publish("acme/infinite", shapes.hub_files(shapes.altered(shapes.TINY, time_step_limit=[0, float("inf")])))
 
@@ -29,7 +29,7 @@ def _models(hub):
         ({"model": {"uri": "acme/absent"}}, "ModelNotFound", "model.uri"),
         ({"model": {"revision": "absent"}}, "RevisionNotFound", "model.revision"),
         ({"model": {"uri": "acme/gated"}}, "ModelAccessDenied", "model.tokenSecretRef"),
-        ({"model": {"uri": "acme/gguf"}}, "UnsupportedModel", "GGUF"),
+        ({"model": {"uri": "acme/onnx"}}, "UnsupportedModel", "there are no weights"),
         ({"model": {"uri": "acme/broken"}}, "InvalidModel", "config.json"),
         ({"model": {"uri": "pvc://claim/../up"}}, "InvalidSpec", "model.uri"),
         ({"model": {"uri": "pvc://absent/model"}}, "ClaimUnbound", "absent does not exist"),
@@ -117,7 +117,7 @@ def test_a_model_without_a_chat_template_serves_with_a_note(space, hub):
         ({"chatTemplate": {"inline": "{{ messages }}"}}, False),
     ):
         settle(space, "model", model=model)
-        assert any("model.chatTemplate" in note for note in space.status("model")["plan"]["notes"]) == noted
+        assert any("has no chat template" in note for note in space.status("model")["plan"]["notes"]) == noted
 
 
 def test_a_changed_chat_template_rolls_the_pods(space):
