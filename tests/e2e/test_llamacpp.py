@@ -151,7 +151,7 @@ def test_the_relevant_passage_is_ranked_first(cluster, space):
         request = {"model": served.model, "query": "How many people live in Berlin?", "documents": passages}
         results = http.post("/v1/rerank", json=request).raise_for_status().json()["results"]
     assert [result["index"] for result in results] == [1, 2, 0]
-    assert results[0]["relevance_score"] > 5
+    assert results[0]["relevance_score"] > results[1]["relevance_score"] + 2
 
 
 @pytest.fixture
