@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.core.rollout import is_active, is_ready
-from support.api import CIS, NAMESPACE, Space, connect, eventually
+from support.api import CIG, CIS, NAMESPACE, Space, connect, eventually
 from support.serving import Served
 from testbed.providers import current
 from testbed.stack import DEMO_GGUF, DEMO_MODEL
@@ -28,7 +28,8 @@ def arena() -> Iterator[Space]:
         try:
             yield space
         finally:
-            space.send("DELETE", space.path(CIS))
+            for kind in (CIS, CIG):
+                space.send("DELETE", space.path(kind))
             Space(http, None).delete(NAMESPACE, space.name)
             eventually(lambda: not space.list(kinds.POD), timeout=180)
 

@@ -100,7 +100,7 @@ spec:
                       may use it, and otherwise no token.'
                     properties:
                       name:
-                        description: The object's name, in the service's namespace.
+                        description: The object's name, in the same namespace.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -117,7 +117,7 @@ spec:
                       access, or for `s3://` the pod''s own cloud identity if it has one.'
                     properties:
                       name:
-                        description: The object's name, in the service's namespace.
+                        description: The object's name, in the same namespace.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -147,7 +147,7 @@ spec:
                         description: A ConfigMap that holds the template.
                         properties:
                           name:
-                            description: The object's name, in the service's namespace.
+                            description: The object's name, in the same namespace.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
@@ -224,7 +224,7 @@ spec:
                     items:
                       properties:
                         name:
-                          description: The object's name, in the service's namespace.
+                          description: The object's name, in the same namespace.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
@@ -489,7 +489,7 @@ spec:
                         description: A Secret of type `kubernetes.io/tls`.
                         properties:
                           name:
-                            description: The object's name, in the service's namespace.
+                            description: The object's name, in the same namespace.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
@@ -549,7 +549,7 @@ spec:
                       connection Secret. Default: a generated key.'
                     properties:
                       name:
-                        description: The object's name, in the service's namespace.
+                        description: The object's name, in the same namespace.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -570,8 +570,8 @@ spec:
                   router.
                 properties:
                   env:
-                    description: Environment variables for the engine and the download container. A variable that the operator
-                      sets itself is refused.
+                    description: Environment variables for the engine and the download container, or for a gateway. A variable
+                      that the operator sets itself is refused.
                     items:
                       properties:
                         name:
@@ -646,7 +646,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   volumeMounts:
-                    description: Additional volume mounts, for the engine and the download container.
+                    description: Additional volume mounts, for the same containers as `env`.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -662,12 +662,12 @@ spec:
                 description: The generation that the operator last saw.
                 type: integer
               conditions:
-                description: The state of the service.
+                description: The present state.
                 items:
                   properties:
                     type:
                       description: '`Ready`, `Available`, `Reconciling`, `Stalled`, `Exposed`, `UpToDate`, `Autoscaling`,
-                        `Balancing` or `Contested`.'
+                        `Balancing`, `Resolved` or `Contested`.'
                       type: string
                     status:
                       description: Whether the condition holds.

@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from cpuinfer import __version__
-from cpuinfer.api import manifests
+from cpuinfer.api import kinds, manifests
 from cpuinfer.api.base import Json
 from cpuinfer.core.settings import Settings
 from testbed import ROOT, tools
@@ -40,11 +40,14 @@ ANNOTATIONS = {
 
 def files(chart: Json, objects: list[Json], folder: Path = BUNDLE) -> Iterator[tuple[Path, str]]:
     """Each file and what it should hold, given Chart.yaml and what the chart renders."""
-    (crd,) = _of_kind(objects, "CustomResourceDefinition")
-    crd = crd | {"metadata": {"name": crd["metadata"]["name"]}}
-    version = _service_version(chart, crd, objects)
+    crds = _of_kind(objects, "CustomResourceDefinition")
+    version = _service_version(chart, crds, objects)
     yield folder / "manifests/cpuinfer.clusterserviceversion.yaml", manifests.dump([version])
-    yield folder / "manifests/cpuinference.dev_cpuinferenceservices.yaml", manifests.dump([crd])
+    for crd in crds:
+        yield (
+            folder / "manifests" / crd_file(crd),
+            manifests.dump([crd | {"metadata": {"name": crd["metadata"]["name"]}}]),
+        )
     # The roles that OLM makes for users leave out the scale subresource.
     for role in _of_kind(objects, "ClusterRole"):
         if any("/aggregate-to-" in label for label in role["metadata"]["labels"]):
@@ -52,6 +55,10 @@ def files(chart: Json, objects: list[Json], folder: Path = BUNDLE) -> Iterator[t
     yield folder / "metadata/annotations.yaml", manifests.dump([{"annotations": ANNOTATIONS}])
     labels = "".join(f"LABEL {key}={value}\n" for key, value in ANNOTATIONS.items())
     yield folder / "Dockerfile", f"FROM scratch\n{labels}COPY manifests /manifests/\nCOPY metadata /metadata/\n"
+
+
+def crd_file(crd: Json) -> str:
+    return f"{crd['spec']['group']}_{crd['spec']['names']['plural']}.yaml"
 
 
 def _of_kind(objects: list[Json], kind: str) -> list[Json]:
@@ -65,9 +72,8 @@ def _granted(objects: list[Json], kind: str) -> list[Json]:
     return [{"serviceAccountName": "cpuinfer", "rules": rules}]
 
 
-def _service_version(chart: Json, crd: Json, objects: list[Json]) -> Json:
+def _service_version(chart: Json, crds: list[Json], objects: list[Json]) -> Json:
     (deployment,) = _of_kind(objects, "Deployment")
-    (served,) = crd["spec"]["versions"]
     (container,) = deployment["spec"]["template"]["spec"]["containers"]
     image = container["image"]
     variables = {variable["name"]: variable.get("value") for variable in container["env"]}
@@ -77,13 +83,23 @@ def _service_version(chart: Json, crd: Json, objects: list[Json]) -> Json:
     example = yaml.safe_load((ROOT / "examples/tinyllama.yaml").read_text())
     # The console's form should work as it stands: with no Secret, and with the image that was mirrored.
     example["spec"] = {"model": {"uri": example["spec"]["model"]["uri"]}}
-    owned = {
-        "name": crd["metadata"]["name"],
-        "version": served["name"],
-        "kind": crd["spec"]["names"]["kind"],
-        "displayName": "CPU inference service",
-        "description": served["schema"]["openAPIV3Schema"]["description"],
+    gateway = {
+        "apiVersion": kinds.GATEWAY.api_version,
+        "kind": kinds.GATEWAY.name,
+        "metadata": {"name": "ai"},
+        "spec": {},
     }
+    owned = [
+        {
+            "name": crd["metadata"]["name"],
+            "version": served["name"],
+            "kind": crd["spec"]["names"]["kind"],
+            "displayName": f"CPU inference {crd['spec']['names']['singular'].removeprefix('cpuinference')}",
+            "description": served["schema"]["openAPIV3Schema"]["description"],
+        }
+        for crd in crds
+        for served in crd["spec"]["versions"]
+    ]
     install = {
         "clusterPermissions": _granted(objects, "ClusterRole"),
         "permissions": _granted(objects, "Role"),
@@ -96,7 +112,7 @@ def _service_version(chart: Json, crd: Json, objects: list[Json]) -> Json:
         "metadata": {
             "name": f"cpuinfer.v{__version__}",
             "annotations": {
-                "alm-examples": json.dumps([example]),
+                "alm-examples": json.dumps([example, gateway]),
                 "capabilities": "Basic Install",
                 "categories": "AI/Machine Learning",
                 "containerImage": image,
@@ -115,7 +131,7 @@ def _service_version(chart: Json, crd: Json, objects: list[Json]) -> Json:
             "version": __version__,
             "minKubeVersion": chart["kubeVersion"].removeprefix(">=").removesuffix("-0"),
             "installModes": [{"type": mode, "supported": mode == "AllNamespaces"} for mode in modes],
-            "customresourcedefinitions": {"owned": [owned]},
+            "customresourcedefinitions": {"owned": owned},
             "install": {"strategy": "deployment", "spec": install},
         },
     }

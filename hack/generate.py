@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 
 import bundle
+from cpuinfer.api import manifests
 from testbed import ROOT, tools
 from testbed.process import run
 
@@ -23,9 +24,10 @@ MANIFESTS = {
 
 def generated() -> Iterator[tuple[Path, str]]:
     """Each file and what it should hold. Lazy, because the manifests are rendered from the CRD on disk."""
-    crd = run(sys.executable, "-m", "cpuinfer.api.crd").stdout
-    yield ROOT / "crds/cpuinference.dev_cpuinferenceservices.yaml", crd
-    yield CHART / "files/crd.yaml", crd
+    crds = run(sys.executable, "-m", "cpuinfer.api.crd").stdout
+    for crd in yaml.safe_load_all(crds):
+        yield ROOT / "crds" / bundle.crd_file(crd), manifests.dump([crd])
+    yield CHART / "files/crd.yaml", crds
     for name, folder in MANIFESTS.items():
         yield ROOT / folder / name, render(name)
     objects = [manifest for name in MANIFESTS for manifest in yaml.safe_load_all(render(name))]

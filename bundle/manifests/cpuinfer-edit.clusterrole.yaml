@@ -13,6 +13,7 @@ rules:
   - cpuinference.dev
   resources:
   - cpuinferenceservices
+  - cpuinferencegateways
   verbs:
   - get
   - list
@@ -26,6 +27,7 @@ rules:
   - cpuinference.dev
   resources:
   - cpuinferenceservices/scale
+  - cpuinferencegateways/scale
   verbs:
   - get
   - update

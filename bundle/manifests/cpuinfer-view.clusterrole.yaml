@@ -12,6 +12,7 @@ rules:
   - cpuinference.dev
   resources:
   - cpuinferenceservices
+  - cpuinferencegateways
   verbs:
   - get
   - list
@@ -21,5 +22,7 @@ rules:
   resources:
   - cpuinferenceservices/status
   - cpuinferenceservices/scale
+  - cpuinferencegateways/status
+  - cpuinferencegateways/scale
   verbs:
   - get

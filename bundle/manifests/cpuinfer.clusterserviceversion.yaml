@@ -4,7 +4,8 @@ metadata:
   name: cpuinfer.v0.1.0
   annotations:
     alm-examples: '[{"apiVersion": "cpuinference.dev/v1alpha1", "kind": "CpuInferenceService", "metadata": {"name": "tinyllama"},
-      "spec": {"model": {"uri": "TinyLlama/TinyLlama-1.1B-Chat-v1.0"}}}]'
+      "spec": {"model": {"uri": "TinyLlama/TinyLlama-1.1B-Chat-v1.0"}}}, {"apiVersion": "cpuinference.dev/v1alpha1", "kind":
+      "CpuInferenceGateway", "metadata": {"name": "ai"}, "spec": {}}]'
     capabilities: Basic Install
     categories: AI/Machine Learning
     containerImage: ghcr.io/cpuinfer/cpuinfer:0.1.0
@@ -55,6 +56,11 @@ spec:
       kind: CpuInferenceService
       displayName: CPU inference service
       description: A language model served on CPUs by vLLM or llama.cpp, behind an OpenAI-compatible API.
+    - name: cpuinferencegateways.cpuinference.dev
+      version: v1alpha1
+      kind: CpuInferenceGateway
+      displayName: CPU inference gateway
+      description: One address for the models of a namespace, with a key, limits and usage for each consumer.
   install:
     strategy: deployment
     spec:
@@ -65,6 +71,7 @@ spec:
           - cpuinference.dev
           resources:
           - cpuinferenceservices
+          - cpuinferencegateways
           verbs:
           - get
           - list
@@ -73,6 +80,7 @@ spec:
           - cpuinference.dev
           resources:
           - cpuinferenceservices/status
+          - cpuinferencegateways/status
           verbs:
           - patch
         - apiGroups:
@@ -201,6 +209,7 @@ spec:
           verbs:
           - list
           - watch
+          - patch
           - delete
         - apiGroups:
           - ''

@@ -58,7 +58,7 @@ spec:
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
                       name:
-                        description: The object's name, in the service's namespace.
+                        description: The object's name, in the same namespace.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -285,7 +285,7 @@ spec:
                         description: A Secret of type `kubernetes.io/tls`.
                         properties:
                           name:
-                            description: The object's name, in the service's namespace.
+                            description: The object's name, in the same namespace.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
@@ -355,7 +355,7 @@ spec:
                             pattern: ^[-._a-zA-Z0-9]+$
                             type: string
                           name:
-                            description: The object's name, in the service's namespace.
+                            description: The object's name, in the same namespace.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
@@ -377,7 +377,7 @@ spec:
                       access, or for `s3://` the pod''s own cloud identity if it has one.'
                     properties:
                       name:
-                        description: The object's name, in the service's namespace.
+                        description: The object's name, in the same namespace.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -438,7 +438,7 @@ spec:
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
                       name:
-                        description: The object's name, in the service's namespace.
+                        description: The object's name, in the same namespace.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
@@ -472,8 +472,8 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   env:
-                    description: Environment variables for the engine and the download container. A variable that the operator
-                      sets itself is refused.
+                    description: Environment variables for the engine and the download container, or for a gateway. A variable
+                      that the operator sets itself is refused.
                     items:
                       properties:
                         name:
@@ -529,7 +529,7 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                   volumeMounts:
-                    description: Additional volume mounts, for the engine and the download container.
+                    description: Additional volume mounts, for the same containers as `env`.
                     items:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
@@ -607,7 +607,7 @@ spec:
                     items:
                       properties:
                         name:
-                          description: The object's name, in the service's namespace.
+                          description: The object's name, in the same namespace.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                           type: string
@@ -653,7 +653,7 @@ spec:
             description: What is being served.
             properties:
               conditions:
-                description: The state of the service.
+                description: The present state.
                 items:
                   properties:
                     lastTransitionTime:
@@ -678,7 +678,7 @@ spec:
                       type: string
                     type:
                       description: '`Ready`, `Available`, `Reconciling`, `Stalled`, `Exposed`, `UpToDate`, `Autoscaling`,
-                        `Balancing` or `Contested`.'
+                        `Balancing`, `Resolved` or `Contested`.'
                       type: string
                   required:
                   - type

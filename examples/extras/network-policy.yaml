@@ -6,7 +6,7 @@ metadata:
 spec:
   podSelector:
     matchExpressions:
-      - {key: cpuinference.dev/component, operator: In, values: [server, waker, router]}
+      - {key: cpuinference.dev/component, operator: In, values: [server, waker, router, gateway]}
   policyTypes: [Ingress]
   ingress:
     - ports:
@@ -71,3 +71,35 @@ spec:
     # The prefix router finds the replicas through the API server.
     - ports:
         - port: 6443
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: cpuinfer-gateways
+spec:
+  podSelector:
+    matchLabels:
+      cpuinference.dev/component: gateway
+  policyTypes: [Ingress, Egress]
+  ingress:
+    # The metrics name the consumers, so only Prometheus may read them.
+    - ports:
+        - port: 8001
+      from:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: openshift-user-workload-monitoring
+  egress:
+    - to:
+        - namespaceSelector: {}
+      ports:
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}
+        - {port: 5353, protocol: UDP}
+        - {port: 5353, protocol: TCP}
+    - to:
+        - podSelector:
+            matchExpressions:
+              - {key: cpuinference.dev/service, operator: Exists}
+      ports:
+        - port: 8000

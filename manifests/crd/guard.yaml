@@ -10,13 +10,13 @@ spec:
       - apiGroups: [apiextensions.k8s.io]
         apiVersions: ["*"]
         resources: [customresourcedefinitions]
-        resourceNames: [cpuinferenceservices.cpuinference.dev]
+        resourceNames: [cpuinferenceservices.cpuinference.dev, cpuinferencegateways.cpuinference.dev]
         operations: [DELETE]
   validations:
     - expression: "false"
       reason: Forbidden
       message: >-
-        the CRD was kept, because deleting it deletes every CpuInferenceService.
+        the CRD was kept, because deleting it deletes every resource of its kind.
         To do that, delete the ValidatingAdmissionPolicyBinding cpuinfer-keep-crd and try again
 ---
 apiVersion: admissionregistration.k8s.io/v1

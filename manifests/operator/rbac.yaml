@@ -20,10 +20,10 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 rules:
   - apiGroups: [cpuinference.dev]
-    resources: [cpuinferenceservices]
+    resources: [cpuinferenceservices, cpuinferencegateways]
     verbs: [get, list, watch]
   - apiGroups: [cpuinference.dev]
-    resources: [cpuinferenceservices/status]
+    resources: [cpuinferenceservices/status, cpuinferencegateways/status]
     verbs: [patch]
   - apiGroups: [apps]
     resources: [deployments]
@@ -60,7 +60,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, delete]
+    verbs: [list, watch, patch, delete]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]

@@ -14,6 +14,7 @@ from testbed.process import run, wait_until
 
 HOME = "cpuinfer-system"
 CRD = "crd/cpuinferenceservices.cpuinference.dev"
+GATEWAY_CRD = "crd/cpuinferencegateways.cpuinference.dev"
 SERVICE = {
     "apiVersion": "cpuinference.dev/v1alpha1",
     "kind": "CpuInferenceService",
@@ -34,8 +35,10 @@ def helm(server: ApiServer, *args: str | Path) -> None:
 
 
 def create_service(server: ApiServer) -> None:
-    server.kubectl("wait", "--for=condition=Established", CRD)
-    server.kubectl("create", "--filename=-", input=json.dumps(SERVICE))
+    server.kubectl("wait", "--for=condition=Established", CRD, GATEWAY_CRD)
+    gateway = {"apiVersion": SERVICE["apiVersion"], "kind": "CpuInferenceGateway", "metadata": {"name": "ai"}}
+    for manifest in (SERVICE, gateway):
+        server.kubectl("create", "--filename=-", input=json.dumps(manifest))
 
 
 def operator_may(server: ApiServer, verb: str, resource: str, namespace: str) -> bool:
@@ -50,7 +53,7 @@ def installed(server: ApiServer) -> list[str]:
 
 def assert_only_the_service_remains(server: ApiServer) -> None:
     assert installed(server) == []
-    for kept in (CRD, "cpuinferenceservice/kept"):
+    for kept in (CRD, GATEWAY_CRD, "cpuinferenceservice/kept", "cpuinferencegateway/ai"):
         assert server.kubectl("get", kept, "-o", "jsonpath={.metadata.deletionTimestamp}").stdout == ""
 
 

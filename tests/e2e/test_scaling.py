@@ -172,7 +172,9 @@ def test_it_sleeps_and_only_a_request_with_the_key_wakes_it(served, cycle):
     served.reason("Sleeping")
     wait_for_servers(served, 0)
     with served.http("wrong") as http:
-        assert http.get("/v1/models").status_code == 401
+        assert http.post("/v1/completions").status_code == 401
+    with served.http() as http:
+        assert served.model in [entry["id"] for entry in http.get("/v1/models").json()["data"]]
     time.sleep(8)
     assert served.pods() == []
 

@@ -13,6 +13,7 @@ from cpuinfer.api import kinds
 from support.status import check_invariants, condition
 
 CIS = kinds.INFERENCE_SERVICE
+CIG = kinds.GATEWAY
 NAMESPACE = kinds.Kind("", "v1", "namespaces", "Namespace")
 
 
@@ -101,21 +102,21 @@ class Space:
         data = (self.get(kinds.SECRET, name) or {}).get("data", {})
         return {key: base64.b64decode(value).decode() for key, value in data.items()}
 
-    def edit(self, name, spec):
-        return self.patch(CIS, name, {"spec": spec})
+    def edit(self, name, spec, kind=CIS):
+        return self.patch(kind, name, {"spec": spec})
 
-    def status(self, name):
+    def status(self, name, kind=CIS):
         """The status of the current generation. Every status that a test sees is checked."""
-        service = self.get(CIS, name)
+        service = self.get(kind, name)
         assert service["status"]["observedGeneration"] == service["metadata"]["generation"], "not reconciled yet"
         check_invariants(service["status"])
         return service["status"]
 
-    def reason(self, name, reason, type="Ready", timeout=20):
+    def reason(self, name, reason, type="Ready", timeout=20, kind=CIS):
         """Waits for it, and returns the message."""
 
         def reached():
-            found = condition(self.status(name), type)
+            found = condition(self.status(name, kind), type)
             assert found.get("reason") == reason, found
             return found["message"]
 

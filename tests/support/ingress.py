@@ -40,7 +40,7 @@ class Ingress:
                 trust_env=False,
             ) as http,
         ):
-            self.space.reason(served.name, "Admitted", type="Exposed", timeout=90)
+            self.space.reason(served.name, "Admitted", type="Exposed", timeout=90, kind=served.kind)
             # Traefik writes the status before it has loaded the route and the certificate.
             eventually(lambda: answers(http, "/v1/models"))
             yield http

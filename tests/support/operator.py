@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from cpuinfer.api import kinds
-from support.api import CIS, Space, connect, eventually
+from support.api import CIG, CIS, Space, connect, eventually
 from testbed import ROOT
 from testbed.apiserver import ApiServer
 
@@ -58,7 +58,9 @@ class Stage:
     def __init__(self, server, hub):
         self.server, self.hub = server, hub
         server.kubectl("apply", "-k", ROOT / "manifests")
-        server.kubectl("wait", "--for=condition=Established", f"crd/{CIS.plural}.{CIS.group}")
+        server.kubectl(
+            "wait", "--for=condition=Established", *(f"crd/{kind.plural}.{kind.group}" for kind in (CIS, CIG))
+        )
         self.kubeconfig = server.kubeconfig_for(HOME, "cpuinfer")
         self.http = connect(server.kubeconfig)
         self.cluster = Space(self.http, None)
@@ -141,7 +143,7 @@ def children(space, name):
 
 def remove_services(space):
     """An API server alone collects no garbage, and an address that is left would keep its host."""
-    for kind in (CIS, *kinds.EXPOSURES):
+    for kind in (CIS, CIG, *kinds.EXPOSURES):
         space.http.delete(space.path(kind))
 
 

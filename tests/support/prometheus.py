@@ -20,15 +20,22 @@ def _monitor_job(space, monitor):
     (endpoint,) = monitor["spec"]["endpoints"]
     selector = ",".join(f"{label}={value}" for label, value in monitor["spec"]["selector"]["matchLabels"].items())
     (service,) = space.list(kinds.SERVICE, labelSelector=selector)
+
+    def ports(endpoints, pod):
+        if "port" in endpoint:
+            return [port["port"] for port in endpoints["ports"] if port["name"] == endpoint["port"]]
+        pods = space.list(kinds.POD, fieldSelector=f"metadata.name={pod['targetRef']['name']}")
+        declared = [port for found in pods for container in found["spec"]["containers"] for port in container["ports"]]
+        return [port["containerPort"] for port in declared if port["name"] == endpoint["targetPort"]]
+
     targets = [
         {
-            "targets": [f"{pod['addresses'][0]}:{port['port']}"],
+            "targets": [f"{pod['addresses'][0]}:{port}"],
             "labels": {"namespace": space.name, "pod": pod["targetRef"]["name"]},
         }
         for endpoints in space.list(SLICE, labelSelector=f"kubernetes.io/service-name={service['metadata']['name']}")
         for pod in endpoints["endpoints"]
-        for port in endpoints["ports"]
-        if port["name"] == endpoint["port"]
+        for port in ports(endpoints, pod)
     ]
     rules = [{"target_label": r["targetLabel"], "replacement": r["replacement"]} for r in endpoint["relabelings"]]
     return {

@@ -7,7 +7,7 @@ import httpx2
 from openai import OpenAI
 
 from cpuinfer.api import kinds
-from support.api import CIS, NAMESPACE, Space, eventually
+from support.api import CIG, CIS, NAMESPACE, Space, eventually
 from support.status import condition
 from testbed.stack import DEMO_GGUF, DEMO_MODEL
 
@@ -24,13 +24,16 @@ def restricted_space(http):
     try:
         yield space
     finally:
-        space.send("DELETE", space.path(CIS))
+        for kind in (CIS, CIG):
+            space.send("DELETE", space.path(kind))
         # The next test needs the node's room.
         eventually(lambda: not space.list(kinds.POD), timeout=180)
         Space(http, None).delete(NAMESPACE, space.name)
 
 
 class Served:
+    kind = CIS
+
     def __init__(self, cluster, space, name, **spec):
         self.cluster, self.space, self.name = cluster, space, name
         defaults = {"model": {"uri": DEMO_MODEL}, "runtime": cluster.runtime, "resources": SMALL}

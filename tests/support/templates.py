@@ -23,7 +23,9 @@ def every_pod(cluster=None, settings=None, namespace="models", **spec):
         "inspection": jobs.inspection(model, [], None, [], cluster, settings),
         "pruning": jobs.pruning(model, revision.weights, claim, [], datetime.now(UTC), cluster, settings),
     }
-    for manifest in front.objects(model, Traffic.route(model.spec, "generate", 1), "1", cluster, settings):
+    for manifest in front.objects(
+        model, Traffic.route(model.spec, "generate", 1), revision.offer, "1", cluster, settings
+    ):
         if manifest["kind"] == kinds.DEPLOYMENT.name:
             workloads[manifest["metadata"]["labels"][kinds.COMPONENT_LABEL]] = manifest
     return {"server": revision.template} | {name: workload["spec"]["template"] for name, workload in workloads.items()}

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from cpuinfer.api import kinds
+from cpuinfer.api.gateway import Gateway
 from cpuinfer.api.resource import InferenceService
 from testbed import ROOT
 
@@ -53,8 +54,11 @@ def test_relative_links_and_their_anchors_exist(page):
 
 
 @every_page
-def test_examples_of_a_service_parse(page):
+def test_examples_of_a_service_or_a_gateway_parse(page):
     blocks = [text for language, text in CODE_BLOCK.findall(page.read_text()) if language == "yaml"]
     documents = [document for block in blocks for document in yaml.safe_load_all(block)]
     for document in filter(is_service, documents):
         InferenceService.parse(document if "kind" in document else merged(MINIMAL, document))
+    for document in documents:
+        if isinstance(document, dict) and document.get("kind") == kinds.GATEWAY.name:
+            Gateway.parse(document)

@@ -7,6 +7,6 @@ from support import pages
 from testbed import ROOT
 
 
-@pytest.mark.parametrize("page", ["classification", "rag", "speech", "tool-calling"])
+@pytest.mark.parametrize("page", ["classification", "gateway", "rag", "speech", "tool-calling"])
 def test_the_page_shows_its_example(page):
     assert pages.services(page) == list(yaml.safe_load_all((ROOT / f"examples/{page}.yaml").read_text()))

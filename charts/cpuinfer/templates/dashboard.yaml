@@ -8,4 +8,5 @@ metadata:
     grafana_dashboard: "1"
 data:
   cpuinfer.json: {{ .Files.Get "files/dashboard.json" | quote }}
+  cpuinfer-gateway.json: {{ .Files.Get "files/gateway-dashboard.json" | quote }}
 {{- end }}

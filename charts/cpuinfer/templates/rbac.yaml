@@ -1,10 +1,10 @@
 {{- /* In every watched namespace. */}}
 {{- define "cpuinfer.rules.services" -}}
 - apiGroups: [cpuinference.dev]
-  resources: [cpuinferenceservices]
+  resources: [cpuinferenceservices, cpuinferencegateways]
   verbs: [get, list, watch]
 - apiGroups: [cpuinference.dev]
-  resources: [cpuinferenceservices/status]
+  resources: [cpuinferenceservices/status, cpuinferencegateways/status]
   verbs: [patch]
 - apiGroups: [apps]
   resources: [deployments]
@@ -41,7 +41,7 @@
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list, watch, delete]
+  verbs: [list, watch, patch, delete]
 - apiGroups: [""]
   resources: [pods/log]
   verbs: [get]

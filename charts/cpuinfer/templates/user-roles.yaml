@@ -8,10 +8,10 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [cpuinference.dev]
-    resources: [cpuinferenceservices]
+    resources: [cpuinferenceservices, cpuinferencegateways]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [cpuinference.dev]
-    resources: [cpuinferenceservices/scale]
+    resources: [cpuinferenceservices/scale, cpuinferencegateways/scale]
     verbs: [get, update, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -23,8 +23,8 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [cpuinference.dev]
-    resources: [cpuinferenceservices]
+    resources: [cpuinferenceservices, cpuinferencegateways]
     verbs: [get, list, watch]
   - apiGroups: [cpuinference.dev]
-    resources: [cpuinferenceservices/status, cpuinferenceservices/scale]
+    resources: [cpuinferenceservices/status, cpuinferenceservices/scale, cpuinferencegateways/status, cpuinferencegateways/scale]
     verbs: [get]

@@ -15,7 +15,7 @@ from kubernetes.aio import client, config
 from cpuinfer.adapters.fence import Fence
 from cpuinfer.adapters.tls import verify_as_kubectl_does
 from cpuinfer.api.base import Json
-from cpuinfer.api.kinds import SERVICE_LABEL, Kind
+from cpuinfer.api.kinds import COMPONENT_LABEL, Kind
 
 FIELD_MANAGER = "cpuinfer"
 
@@ -83,7 +83,7 @@ class Kube:
         """Makes `list_cached` no older than the objects that exist now, which an earlier process may have written."""
         accept, token = {"Accept": _METADATA.format("List")}, ""
         while True:
-            query = {"labelSelector": SERVICE_LABEL, "limit": _PAGE, "continue": token}
+            query = {"labelSelector": COMPONENT_LABEL, "limit": _PAGE, "continue": token}
             page = await self._json("GET", _path(kind, namespace), query, headers=accept)
             for item in page["items"] or ():
                 self._note(kind, item)

@@ -9,6 +9,7 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import NamedTuple
 
 import aiohttp
+from prometheus_client import Metric
 from prometheus_client.parser import text_string_to_metric_families
 
 from cpuinfer.adapters.kubeconfig import describe
@@ -93,16 +94,19 @@ class ModelClient:
             raise Refused("The service sent an answer with no tokens.")
         return Timing(arrivals[0], arrivals[-1], produced)
 
-    async def ping(self) -> None:
-        async with self._request("GET", "/v1/models", None, _TIMEOUT):
+    async def wake(self) -> None:
+        """Returns when a sleeping service has a replica. Without the query, its waker would answer."""
+        async with self._request("GET", "/v1/models?wake", None, _TIMEOUT):
             pass
+
+    async def metric_families(self) -> list[Metric]:
+        async with self._request("GET", "/metrics", None, _METRICS_TIMEOUT) as response:
+            return list(text_string_to_metric_families(await response.text()))
 
     async def metrics(self) -> Counter[str]:
         """Returns the sum of each metric's series."""
-        async with self._request("GET", "/metrics", None, _METRICS_TIMEOUT) as response:
-            families = text_string_to_metric_families(await response.text())
         totals: Counter[str] = Counter()
-        for family in families:
+        for family in await self.metric_families():
             totals.update({family.name: sum(sample.value for sample in family.samples)})
         return totals
 

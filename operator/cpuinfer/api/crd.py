@@ -1,13 +1,15 @@
-"""Generates the CustomResourceDefinition from the models: `python -m cpuinfer.api.crd`."""
+"""Generates the CustomResourceDefinitions from the models: `python -m cpuinfer.api.crd`."""
 
 from cpuinfer.api import manifests
 from cpuinfer.api.base import Json
-from cpuinfer.api.kinds import INFERENCE_SERVICE
-from cpuinfer.api.resource import NAME_LIMIT, NAME_PATTERN, InferenceService
+from cpuinfer.api.gateway import Gateway
+from cpuinfer.api.resource import NAME_LIMIT, NAME_PATTERN, InferenceService, Resource
+
+SHORT_NAMES: dict[type[Resource], str] = {InferenceService: "cis", Gateway: "cig"}
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
+_MODEL_COLUMN = ("Model", "string", ".spec.model.uri")
 _COLUMNS = (
-    ("Model", "string", ".spec.model.uri"),
     ("Ready", "string", f"{_READY}.status"),
     ("Reason", "string", f"{_READY}.reason"),
     ("Replicas", "integer", ".status.readyReplicas"),
@@ -43,12 +45,16 @@ def _structural(node: Json, definitions: Json) -> Json:
     return dict(sorted(node.items()))
 
 
-def schema() -> Json:
+def schema(resource: type[Resource] = InferenceService) -> Json:
     """Returns the resource's OpenAPI schema, as the CRD holds it."""
-    generated = InferenceService.model_json_schema()
+    generated = resource.model_json_schema()
     definitions = generated.pop("$defs")
     root = _structural(generated, definitions)
-    root["required"] = ["spec"]
+    if resource.model_fields["spec"].is_required():
+        root["required"] = ["spec"]
+    else:
+        del root["required"]
+        root["properties"]["spec"]["default"] = {}
     root["properties"]["metadata"] = {"type": "object"}
     # /scale fails on an object without replicas.
     root["properties"]["spec"]["properties"]["replicas"]["default"] = 1
@@ -64,10 +70,10 @@ def schema() -> Json:
     return root
 
 
-def definition() -> Json:
+def definition(resource: type[Resource]) -> Json:
     """Returns the CustomResourceDefinition."""
-    kind = INFERENCE_SERVICE
-    columns = [{"name": name, "type": type, "jsonPath": path} for name, type, path in _COLUMNS]
+    kind, shown = resource.KIND, (_MODEL_COLUMN, *_COLUMNS) if resource is InferenceService else _COLUMNS
+    columns = [{"name": name, "type": type, "jsonPath": path} for name, type, path in shown]
     message = {"name": "Message", "type": "string", "jsonPath": f"{_READY}.message", "priority": 1}
     scale = {
         "specReplicasPath": ".spec.replicas",
@@ -80,7 +86,12 @@ def definition() -> Json:
         "metadata": {"name": f"{kind.plural}.{kind.group}"},
         "spec": {
             "group": kind.group,
-            "names": {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower(), "shortNames": ["cis"]},
+            "names": {
+                "kind": kind.name,
+                "plural": kind.plural,
+                "singular": kind.name.lower(),
+                "shortNames": [SHORT_NAMES[resource]],
+            },
             "scope": "Namespaced",
             "versions": [
                 {
@@ -89,7 +100,7 @@ def definition() -> Json:
                     "storage": True,
                     "additionalPrinterColumns": [*columns, message],
                     "subresources": {"status": {}, "scale": scale},
-                    "schema": {"openAPIV3Schema": schema()},
+                    "schema": {"openAPIV3Schema": schema(resource)},
                 }
             ],
         },
@@ -97,4 +108,4 @@ def definition() -> Json:
 
 
 if __name__ == "__main__":
-    print(manifests.dump([definition()]), end="")
+    print(manifests.dump(map(definition, SHORT_NAMES)), end="")

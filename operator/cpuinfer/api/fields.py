@@ -47,7 +47,7 @@ Passthrough = Annotated[Json, WithJsonSchema({"type": "object", "x-kubernetes-pr
 
 class Reference(Strict):
     name: ObjectName
-    """The object's name, in the service's namespace."""
+    """The object's name, in the same namespace."""
 
 
 class KeyReference(Reference):

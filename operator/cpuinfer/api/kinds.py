@@ -5,13 +5,18 @@ from typing import NamedTuple
 GROUP = "cpuinference.dev"
 
 SERVICE_LABEL = f"{GROUP}/service"
+GATEWAY_LABEL = f"{GROUP}/gateway"
 COMPONENT_LABEL = f"{GROUP}/component"
+"""Every child of a service or a gateway has it."""
+COPY_LABEL = f"{GROUP}/copy-of"
+"""Marks the temporary service on which `tune` measures."""
 BACKEND_LABEL = f"{GROUP}/backend"
 HOST_LABEL = f"{GROUP}/host"
 """A digest of expose.host, by which the Routes, Ingresses and HTTPRoutes of one host are listed."""
 CLAIM_LABEL_PREFIX = f"claim.{GROUP}/"
 """The start of the label that keeps the pods which mount a single-node claim on one node."""
 KEYS_ANNOTATION = f"{GROUP}/keys-version"
+CONFIG_ANNOTATION = f"{GROUP}/config-version"
 REPLAN_ANNOTATION = f"{GROUP}/replan"
 TEMPLATE_ANNOTATION = f"{GROUP}/template"
 APPLIED_ANNOTATION = f"{GROUP}/applied"
@@ -29,6 +34,7 @@ class Kind(NamedTuple):
 
 
 INFERENCE_SERVICE = Kind(GROUP, "v1alpha1", "cpuinferenceservices", "CpuInferenceService")
+GATEWAY = Kind(GROUP, "v1alpha1", "cpuinferencegateways", "CpuInferenceGateway")
 
 CLAIM = Kind("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
 CONFIG_MAP = Kind("", "v1", "configmaps", "ConfigMap")
@@ -56,6 +62,6 @@ SECURITY_CONSTRAINTS = Kind("security.openshift.io", "v1", "securitycontextconst
 EXPOSURES = (ROUTE, INGRESS, HTTP_ROUTE)
 MONITORS = (SERVICE_MONITOR, ALERT_RULES)
 GRANTS = (ACCOUNT, ROLE, ROLE_BINDING)
-OPTIONAL = (*EXPOSURES, *MONITORS, SECURITY_CONSTRAINTS)
+OPTIONAL = (*EXPOSURES, *MONITORS, SECURITY_CONSTRAINTS, GATEWAY)
 """The kinds that a cluster may not serve."""
 CHILDREN = (DEPLOYMENT, SERVICE, CLAIM, SECRET, CONFIG_MAP, POD, JOB, REVISION, BUDGET, *GRANTS, *EXPOSURES, *MONITORS)

@@ -72,7 +72,7 @@ class Reason(Enum):
     SecretNotFound = Outlook.STALLED, "A Secret, or its key, is missing or empty.", "Create it; no edit is needed."
     InvalidApiKeys = (
         Outlook.STALLED,
-        "The API keys are not UTF-8 text, or are only comments. The pods then refuse every client.",
+        "The API keys are not UTF-8 text, are only comments, or belong to two consumers. They then admit nobody.",
         "Save the keys as UTF-8, one a line; no edit is needed.",
     )
     ConfigMapNotFound = Outlook.STALLED, "A ConfigMap, or its key, is missing.", "Create it; no edit is needed."
@@ -89,7 +89,7 @@ class Reason(Enum):
     NameConflict = (
         Outlook.STALLED,
         "An object that the operator would create exists and belongs to something else.",
-        "Delete that object, or rename the service.",
+        "Delete that object, or rename the service or the gateway.",
     )
     QuotaExceeded = Outlook.STALLED, "A ResourceQuota would be exceeded.", "Raise the quota or lower `resources`."
     AdmissionDenied = (
@@ -106,6 +106,11 @@ class Reason(Enum):
         Outlook.WAITING,
         "The service sleeps, and the waker, which holds its requests, is not ready.",
         "Look at the Deployment `<name>-waker`. The service wakes after a minute of this.",
+    )
+    AliasUnavailable = (
+        Outlook.WAITING,
+        "An edit of a gateway would move an alias that works to services of which none can answer. The edit waits.",
+        "Correct the services of the alias, or wait until one of them is ready.",
     )
     Suspended = Outlook.STALLED, "`suspend` is set and the current spec is not applied.", "Unset `suspend`."
 

@@ -1,13 +1,14 @@
-"""A whole CpuInferenceService, as read from the API server or from a file."""
+"""A whole resource, as read from the API server or from a file."""
 
 import difflib
 import re
 import typing
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails
 
+from cpuinfer.api import kinds
 from cpuinfer.api.base import Json, Model
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.spec import Spec
@@ -27,6 +28,8 @@ _FORMS = {
     r"\.file": "a path that ends in .gguf",
     r"\.endpoint": "a URL that starts with http:// or https://, with no user or password",
     r"adapters\[\d+\]\.name": "a letter or a digit, and then letters, digits, dots, slashes, dashes and underscores",
+    r"aliases\[\d+\]\.name": "a letter or a digit, and then letters, digits and any of . / : - _",
+    r"(consumers|services)\[\d+\]\.name": "lower-case letters, digits and dashes, with no dash at either end",
     r"\.image": "an image, such as registry/repository:tag",
     r"\.version": "a version such as 0.18.0, or a build such as b9222",
     r"\.threadBinding": "auto, nobind, or a list of cores such as 0-3,6",
@@ -37,7 +40,7 @@ _FORMS = {
 }
 
 ServiceKey = tuple[str, str]
-"""A service's namespace and name."""
+"""The namespace and the name of a service or a gateway."""
 
 
 class Metadata(Model):
@@ -48,14 +51,17 @@ class Metadata(Model):
     annotations: dict[str, str] = {}
 
 
-class InferenceService(Model):
-    """A language model served on CPUs by vLLM or llama.cpp, behind an OpenAI-compatible API."""
+class Resource(Model):
+    """What a service and a gateway have in common."""
+
+    KIND: ClassVar[kinds.Kind]
+    LABEL: ClassVar[str]
+    """Its children have this label, with its name as the value."""
+    NOUN: ClassVar[str]
+    COMPONENT: ClassVar[str]
+    """That of the pods which it is about."""
 
     metadata: Metadata
-    spec: Spec
-    """What to serve. Only `model.uri` is required."""
-    status: Status = Status()
-    """What is being served."""
 
     @classmethod
     def parse(cls, manifest: Json) -> Self:
@@ -63,7 +69,33 @@ class InferenceService(Model):
         try:
             return cls.model_validate(manifest)
         except ValidationError as invalid:
-            raise Problem(Reason.InvalidSpec, " ".join(map(_explain, invalid.errors()))) from None
+            raise Problem(Reason.InvalidSpec, " ".join(_explain(cls, error) for error in invalid.errors())) from None
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace
+
+    @property
+    def key(self) -> ServiceKey:
+        return self.namespace, self.name
+
+
+class InferenceService(Resource):
+    """A language model served on CPUs by vLLM or llama.cpp, behind an OpenAI-compatible API."""
+
+    KIND: ClassVar = kinds.INFERENCE_SERVICE
+    LABEL: ClassVar = kinds.SERVICE_LABEL
+    NOUN: ClassVar = "service"
+    COMPONENT: ClassVar = "server"
+
+    spec: Spec
+    """What to serve. Only `model.uri` is required."""
+    status: Status = Status()
+    """What is being served."""
 
     @classmethod
     def named_like(cls, manifest: Json, **fields: Any) -> Self:
@@ -76,16 +108,8 @@ class InferenceService(Model):
     def with_spec(self, **fields: Any) -> Self:
         return self.model_copy(update={"spec": self.spec.model_copy(update=fields)})
 
-    @property
-    def name(self) -> str:
-        return self.metadata.name
 
-    @property
-    def namespace(self) -> str:
-        return self.metadata.namespace
-
-
-def _explain(error: ErrorDetails) -> str:
+def _explain(resource: type[Resource], error: ErrorDetails) -> str:
     """Names the field and never repeats its value, which could be a pasted secret."""
     path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
     if error["type"] == "string_pattern_mismatch":
@@ -94,18 +118,18 @@ def _explain(error: ErrorDetails) -> str:
     if error["type"] != "extra_forbidden":
         return f"{path}: {error['msg']}."
     *parents, field = error["loc"]
-    guesses = difflib.get_close_matches(str(field), _fields_at(parents), n=1)
+    guesses = difflib.get_close_matches(str(field), _fields_at(resource, parents), n=1)
     return f"{path} is not a field." + "".join(f" Did you mean {guess}?" for guess in guesses)
 
 
-def _fields_at(path: list[str | int]) -> dict[str, Any]:
+def _fields_at(resource: type[Resource], path: list[str | int]) -> dict[str, Any]:
     def fields(annotation: Any) -> dict[str, Any]:
         candidates = (annotation, *typing.get_args(annotation))
         classes = (candidate for candidate in candidates if isinstance(candidate, type))
         model = next(candidate for candidate in classes if issubclass(candidate, BaseModel))
         return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
 
-    found = fields(InferenceService)
+    found = fields(resource)
     for part in path:
         if isinstance(part, str):
             found = fields(found[part])

@@ -294,8 +294,8 @@ class EnvVar(Strict):
 
 class PodSpec(Strict):
     env: list[EnvVar] = []
-    """Environment variables for the engine and the download container. A variable that the operator sets itself is
-    refused."""
+    """Environment variables for the engine and the download container, or for a gateway. A variable that the operator
+    sets itself is refused."""
     labels: dict[str, str] = {}
     """Labels for the pods."""
     annotations: dict[str, str] = {}
@@ -320,7 +320,7 @@ class PodSpec(Strict):
     volumes: list[Passthrough] = []
     """Additional volumes."""
     volume_mounts: list[Passthrough] = []
-    """Additional volume mounts, for the engine and the download container."""
+    """Additional volume mounts, for the same containers as `env`."""
 
 
 class Spec(Strict):

@@ -1,4 +1,4 @@
-"""The status of a CpuInferenceService."""
+"""The status of a CpuInferenceService, and what a gateway's has in common with it."""
 
 from typing import Literal
 
@@ -76,8 +76,8 @@ class HistoryEntry(Model):
 
 class Condition(Model):
     type: str
-    """`Ready`, `Available`, `Reconciling`, `Stalled`, `Exposed`, `UpToDate`, `Autoscaling`, `Balancing` or
-    `Contested`."""
+    """`Ready`, `Available`, `Reconciling`, `Stalled`, `Exposed`, `UpToDate`, `Autoscaling`, `Balancing`,
+    `Resolved` or `Contested`."""
     status: Literal["True", "False", "Unknown"]
     """Whether the condition holds."""
     reason: str
@@ -90,13 +90,13 @@ class Condition(Model):
     """When `status` last changed."""
 
 
-class Status(Model):
+class BaseStatus(Model):
     observed_generation: int = -1
     """The generation that the operator last saw."""
     conditions: list[Condition] = Field(
         [], json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     )
-    """The state of the service."""
+    """The present state."""
     waiting_since: str | None = Field(None, json_schema_extra={"format": "date-time"})
     """When the present reason began, if it is one that becomes `Stalled` after ten minutes."""
     url: str | None = None
@@ -107,15 +107,18 @@ class Status(Model):
     """The number of pods that answer."""
     selector: str | None = None
     """The label selector of the pods, for `/scale`."""
+
+    def condition(self, type: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == type), None)
+
+
+class Status(BaseStatus):
     plan: Plan | None = None
     """What the operator chose, and why."""
     pins: list[Pin] = []
     """The exact weights of the model and of each adapter."""
     history: list[HistoryEntry] = []
     """The last three specs that served, newest first."""
-
-    def condition(self, type: str) -> Condition | None:
-        return next((condition for condition in self.conditions if condition.type == type), None)
 
     @property
     def is_asleep(self) -> bool:

@@ -26,6 +26,7 @@ from cpuinfer.cli.commands import (
     rollback,
     status,
     tune,
+    usage,
 )
 from cpuinfer.cli.errors import CommandError
 
@@ -43,7 +44,7 @@ def _add_commands(heading: str, *commands: Callable[..., None]) -> None:
 
 
 _add_commands("With a cluster", deploy.deploy, status.status, logs.logs, rollback.rollback)
-_add_commands("With a cluster", chat.chat, bench.bench, tune.tune, doctor.doctor)
+_add_commands("With a cluster", chat.chat, bench.bench, tune.tune, usage.usage, doctor.doctor)
 _add_commands("Without a cluster", plan.plan, render.render, import_.import_, explain.explain)
 _add_commands("For administrators", operator.operator)
 

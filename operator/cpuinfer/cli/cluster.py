@@ -13,6 +13,7 @@ from cpuinfer.adapters.kubernetes import ApiError
 from cpuinfer.adapters.openai import ModelClient, Refused, RequestFailed, open_client
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
+from cpuinfer.api.gateway import Owner
 from cpuinfer.api.resource import NAME_PATTERN, InferenceService
 from cpuinfer.cli import display
 from cpuinfer.cli.errors import CommandError
@@ -74,22 +75,22 @@ async def server_pods(kube: UserKube, service: InferenceService) -> list[Json]:
     return await kube.list(kinds.POD, service.namespace, labelSelector=selector_query(service))
 
 
-def not_ready(service: InferenceService) -> CommandError:
-    """Returns the error that says why the service is not ready."""
-    return CommandError(f"{service.name} is not ready. {ready_reason(service)}")
+def not_ready(owner: Owner) -> CommandError:
+    """Returns the error that says why it is not ready."""
+    return CommandError(f"{owner.name} is not ready. {ready_reason(owner)}")
 
 
-def ready_reason(service: InferenceService) -> str:
+def ready_reason(owner: Owner) -> str:
     """Returns the reason and the message of the Ready condition."""
-    ready = service.status.condition("Ready")
+    ready = owner.status.condition("Ready")
     if not ready:
         return "The operator has not seen it yet. If that lasts, try `cpuinfer doctor`."
     return f"{ready.reason}: {ready.message}"
 
 
-def outside_url(service: InferenceService) -> str | None:
-    """Returns the service's address outside the cluster, if it has one."""
-    return service.status.url if service.status.url != internal_url(service) else None
+def outside_url(owner: Owner) -> str | None:
+    """Returns its address outside the cluster, if it has one."""
+    return owner.status.url if owner.status.url != internal_url(owner) else None
 
 
 @asynccontextmanager
@@ -98,39 +99,43 @@ async def reach(kube: UserKube, service: InferenceService, port_forward: bool = 
     if not service.status.ready_replicas and not service.status.is_asleep:
         raise not_ready(service)
     connection = await kube.get(kinds.SECRET, service.namespace, secrets.connection_name(service))
-    model, key = (secrets.read(connection, name).decode() for name in ("MODEL", secrets.API_KEY))
+    model, key = (secrets.read(connection, name).decode() for name in (secrets.MODEL, secrets.API_KEY))
 
     if not port_forward and (url := outside_url(service)):
-        try:
-            async with open_client(url, model, key, use_proxy=True) as client:
-                if service.status.is_asleep:
-                    await _wake(client, service)
-                yield client
-        except RequestFailed as error:
-            raise (error if isinstance(error, Refused) else RequestFailed(f"{error} Try --port-forward.")) from None
+        async with outside(url, model, key) as client:
+            if service.status.is_asleep:
+                await _wake(client, service)
+            yield client
         return
     if service.status.is_asleep:
-        async with _forwarded(kube, service, "waker", model, key) as client:
+        async with forwarded(kube, service, "waker", model, key) as client:
             await _wake(client, service)
-    async with _forwarded(kube, service, "server", model, key) as client:
+    async with forwarded(kube, service, "server", model, key) as client:
         yield client
 
 
 @asynccontextmanager
-async def _forwarded(
-    kube: UserKube, service: InferenceService, component: str, model: str, key: str
-) -> AsyncIterator[ModelClient]:
-    pods = await kube.list(kinds.POD, service.namespace, labelSelector=selector_query(service, component))
+async def outside(url: str, model: str, key: str) -> AsyncIterator[ModelClient]:
+    try:
+        async with open_client(url, model, key, use_proxy=True) as client:
+            yield client
+    except RequestFailed as error:
+        raise (error if isinstance(error, Refused) else RequestFailed(f"{error} Try --port-forward.")) from None
+
+
+@asynccontextmanager
+async def forwarded(kube: UserKube, owner: Owner, component: str, model: str, key: str) -> AsyncIterator[ModelClient]:
+    pods = await kube.list(kinds.POD, owner.namespace, labelSelector=selector_query(owner, component))
     ready = [pod["metadata"]["name"] for pod in pods if rollout.is_active(pod) and rollout.is_ready(pod)]
     if not ready:
-        raise CommandError(f"No pod of {service.name} is ready. See `cpuinfer status {service.name}`.")
+        raise CommandError(f"No pod of {owner.name} is ready. {ready_reason(owner)}")
     async with forward(kube, ready[0], PORT) as url, open_client(url, model, key) as client:
         yield client
 
 
 async def _wake(client: ModelClient, service: InferenceService) -> None:
     display.show(f"Waking {service.name}, which takes as long as a start.", stderr=True)
-    await client.ping()
+    await client.wake()
 
 
 async def _names(kube: UserKube) -> list[str]:

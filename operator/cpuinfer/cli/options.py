@@ -9,6 +9,7 @@ from cpuinfer.cli.cpu_features import check_features
 from cpuinfer.cli.errors import CommandError
 
 _CLUSTER = "Cluster"
+_GATEWAY = "If NAME is a gateway"
 _FIELDS = "Fields of the spec"
 _DESCRIBED = "The cluster to plan for"
 
@@ -44,6 +45,12 @@ Assignments = Annotated[
 
 PortForward = Annotated[
     bool, typer.Option("--port-forward", help="Go to one pod, even if there is an outside address.")
+]
+GatewayModel = Annotated[
+    str | None, typer.Option("--model", metavar="NAME", help="One of its models.", rich_help_panel=_GATEWAY)
+]
+Consumer = Annotated[
+    str | None, typer.Option("--consumer", metavar="NAME", help="Whose key to use.", rich_help_panel=_GATEWAY)
 ]
 PromptTokens = Annotated[int, typer.Option(metavar="TOKENS", min=1, help="The length of each prompt.")]
 OutputTokens = Annotated[int, typer.Option(metavar="TOKENS", min=2, help="The length of each answer.")]

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import cast, get_args
 
-from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.spec import Task
 from cpuinfer.cli.errors import CommandError
+from cpuinfer.cli.gateways import Through
+from cpuinfer.cli.targets import Target
 
 # The options that only one task takes.
 _TASK_OF_OPTION: dict[str, Task] = {
@@ -18,15 +19,18 @@ _TASK_OF_OPTION: dict[str, Task] = {
 }
 
 
-def task_of(service: InferenceService) -> Task:
-    """Returns the service's task. Raises a CommandError if it cannot be told."""
-    plan = service.status.plan
-    task = (plan and plan.task) or service.spec.model.task
-    # An older operator's plan has no task. Without a KV cache, its model may embed or rerank.
-    if task is None and plan and not plan.kv_cache_tokens:
-        raise CommandError(f"{service.name} generates no tokens, and its plan names no task. Set model.task.")
+def task_of(target: Target) -> Task:
+    """Returns the model's task. Raises a CommandError if it cannot be told."""
+    if isinstance(target, Through):
+        task = target.model.task
+    else:
+        plan = target.status.plan
+        task = (plan and plan.task) or target.spec.model.task
+        # An older operator's plan has no task. Without a KV cache, its model may embed or rerank.
+        if task is None and plan and not plan.kv_cache_tokens:
+            raise CommandError(f"{target.name} generates no tokens, and its plan names no task. Set model.task.")
     if task and task not in get_args(Task):
-        raise CommandError(f"The task of {service.name} is {task}, which this cpuinfer does not know. Upgrade it.")
+        raise CommandError(f"The task of {target.name} is {task}, which this cpuinfer does not know. Upgrade it.")
     return cast(Task, task or "generate")
 
 

@@ -45,7 +45,7 @@ class _Call:
 
 
 class WorkQueue:
-    """The services that wait for a pass, by lane and then in order of arrival."""
+    """The resources of one kind that wait for a pass, by lane and then in order of arrival."""
 
     def __init__(self) -> None:
         self._due: asyncio.PriorityQueue[tuple[Lane, int, ServiceKey]] = asyncio.PriorityQueue()
@@ -56,7 +56,10 @@ class WorkQueue:
         self._timers: dict[ServiceKey, asyncio.TimerHandle] = {}
         self._retry_seconds: dict[ServiceKey, float] = {}
         self._held_until = 0.0
-        metrics.QUEUE_DEPTH.set_function(lambda: len(self._calls))
+
+    @property
+    def depth(self) -> int:
+        return len(self._calls)
 
     def add(self, key: ServiceKey, lane: Lane = Lane.CHANGED, cause: int | None = None) -> None:
         """Asks for a pass. `cause` is the `version` of the object whose change asks for it, if there is one."""

@@ -1,20 +1,33 @@
 """Bounds the memory that clients can take up in an aiohttp server, which limits each header but not the whole."""
 
 import asyncio
+import json
+import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import cast
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 MOST_CONNECTIONS = 512
 LARGEST_HEAD = 32 * 2**10
+SLOW_READER_SECONDS = 60
+"""A client that takes nothing of its answer for this long is dropped, since it holds a place in an engine."""
 
 # A few reads pass between the end of the headers and the start of their handler, and none of them may be dropped.
 _HEAD_READ = 4 * 2**10
 _ALLOWANCE = LARGEST_HEAD + 4 * _HEAD_READ
-_HEAD_TOO_LARGE = b"HTTP/1.1 431 Request Header Fields Too Large\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+_HEAD_ERROR = {
+    "message": f"The headers are over {_ALLOWANCE >> 10} KiB.",
+    "type": "invalid_request_error",
+    "code": 431,
+}
+_HEAD_TOO_LARGE = (
+    b"HTTP/1.1 431 Request Header Fields Too Large\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n"
+    + json.dumps({"error": _HEAD_ERROR}).encode()
+)
 # Shared, since each read is copied out before the next begins.
 _BUFFER = memoryview(bytearray(64 * 2**10))
 
@@ -30,6 +43,7 @@ class Connection(asyncio.BufferedProtocol):
         self._evictable = evictable
         self._received = 0
         self._wants_body = False
+        self._slow_reader: asyncio.TimerHandle | None = None
         self.has_request = False
 
     @staticmethod
@@ -69,6 +83,8 @@ class Connection(asyncio.BufferedProtocol):
 
     def connection_lost(self, error: Exception | None) -> None:
         self._evictable.pop(self, None)
+        if self._slow_reader:
+            self._slow_reader.cancel()
         self._handler.connection_lost(error)
 
     def get_buffer(self, sizehint: int) -> memoryview:
@@ -83,9 +99,12 @@ class Connection(asyncio.BufferedProtocol):
             self._transport.close()
 
     def pause_writing(self) -> None:
+        self._slow_reader = asyncio.get_running_loop().call_later(SLOW_READER_SECONDS, self._transport.abort)
         self._handler.pause_writing()
 
     def resume_writing(self) -> None:
+        if self._slow_reader:
+            self._slow_reader.cancel()
         self._handler.resume_writing()
 
 
@@ -93,8 +112,14 @@ class Connection(asyncio.BufferedProtocol):
 async def listen(app: web.Application, host: str | None, port: int, shutdown_seconds: float) -> AsyncIterator[None]:
     """Serves the application while the block runs, and then lets its requests finish."""
     app.middlewares.append(_note_request)
+    log = logging.getLogger(__name__)
+    log.addFilter(_is_our_fault)
     runner = web.AppRunner(
         app,
+        logger=log,
+        # The limit on the whole comes first, with an answer in JSON.
+        max_line_size=2 * _ALLOWANCE,
+        max_field_size=2 * _ALLOWANCE,
         access_log=None,
         auto_decompress=False,
         # A client that has hung up gives up its place.
@@ -110,6 +135,11 @@ async def listen(app: web.Application, host: str | None, port: int, shutdown_sec
     finally:
         server.close()
         await runner.cleanup()
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """False for a broken connection, and for a malformed request, whose error would quote a header with its key."""
+    return not (record.exc_info and isinstance(record.exc_info[1], ConnectionError | HttpProcessingError))
 
 
 @web.middleware

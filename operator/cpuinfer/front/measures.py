@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600)
+SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600)
 
 
 class Measures:
@@ -25,19 +25,20 @@ class Measures:
         for status in ("2xx", "4xx", "5xx"):
             self.responses.labels(status)
 
-    def stream_timer(self, began: float) -> Callable[[bytes], None]:
+    def stream_timer(self, began: float) -> Callable[[bytes], bytes]:
         """Returns what to call with each piece of one stream, whose request arrived at that time."""
         histogram, last = self.first_token, began
 
-        def note(piece: bytes) -> None:
+        def note(piece: bytes) -> bytes:
             nonlocal histogram, last
             # A comment only keeps the connection open while the prompt is read.
-            if not piece.startswith(b":"):
+            if piece and not piece.startswith(b":"):
                 now = time.monotonic()
                 histogram.observe(now - last)
                 histogram, last = self.gap, now
+            return piece
 
         return note
 
     def _histogram(self, name: str, meaning: str) -> Histogram:
-        return Histogram(name, meaning, buckets=_SECONDS, registry=self.registry)
+        return Histogram(name, meaning, buckets=SECONDS, registry=self.registry)

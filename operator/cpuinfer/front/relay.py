@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
 
@@ -12,12 +12,19 @@ from aiohttp.typedefs import Handler
 from yarl import URL
 
 from cpuinfer.front.connections import Connection
+from cpuinfer.front.room import Room
 from cpuinfer.injected import guard
 
 NOT_DELIVERED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
 """After any other error of `send`, the backend may have received the request."""
 
+MODELS_PATH = "/v1/models"
+LARGEST_UPLOAD = 32 * 2**20
+"""Room for a recording of 25 MiB, which is the most that vLLM transcribes."""
+
+_CONNECT_SECONDS = 2
 _PIECE = 64 * 2**10
+_ERROR_TYPES = {HTTPStatus.UNAUTHORIZED: "authentication_error", HTTPStatus.TOO_MANY_REQUESTS: "rate_limit_error"}
 _HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect", "host"}
 
 
@@ -46,25 +53,33 @@ class NoRoomForBody(Exception):
     """All bodies together are over their limit."""
 
 
+class AnswerCut(ConnectionResetError):
+    """The backend has broken off its answer, so the client's connection was broken off too."""
+
+
+class Body(bytearray):
+    received = 0
+    """The room that it takes up, however it is edited afterwards."""
+
+
 class Bodies:
     """The bodies that are held in memory. Only bytes that have arrived take up room."""
 
-    def __init__(self, largest: int, most_bytes: int, seconds: float) -> None:
-        self._largest, self._most_bytes, self._seconds = largest, most_bytes, seconds
-        self._held_bytes = 0
+    def __init__(self, largest: int, room: Room, seconds: float) -> None:
+        self._largest, self._room, self._seconds = largest, room, seconds
 
     @contextmanager
-    def holding(self) -> Iterator[bytearray]:
+    def holding(self) -> Iterator[Body]:
         """Gives an empty body for `receive`, and frees its room afterwards."""
-        body = bytearray()
+        body = Body()
         try:
             yield body
         finally:
-            self._held_bytes -= len(body)
+            self._room.give_back(body.received)
             # A traceback may keep a frame until the next garbage collection.
             body.clear()
 
-    async def receive(self, request: web.Request, body: bytearray) -> None:
+    async def receive(self, request: web.Request, body: Body) -> None:
         if (request.content_length or 0) > self._largest:
             raise BodyTooLarge
         try:
@@ -73,9 +88,9 @@ class Bodies:
                     async for piece in request.content.iter_any():
                         if len(body) + len(piece) > self._largest:
                             raise BodyTooLarge
-                        if self._held_bytes + len(piece) > self._most_bytes:
+                        if not self._room.take(len(piece)):
                             raise NoRoomForBody
-                        self._held_bytes += len(piece)
+                        body.received += len(piece)
                         body += piece
         except TimeoutError:
             raise Refusal(HTTPStatus.REQUEST_TIMEOUT, "The request's body did not arrive.") from None
@@ -93,7 +108,7 @@ def open_session() -> aiohttp.ClientSession:
     http = aiohttp.ClientSession(
         # With a new connection each time, a failure to connect is the only one that precedes delivery.
         connector=aiohttp.TCPConnector(force_close=True, limit=0),
-        timeout=aiohttp.ClientTimeout(sock_connect=2),
+        timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
         skip_auto_headers=[hdrs.ACCEPT_ENCODING, hdrs.CONTENT_TYPE],
@@ -124,30 +139,67 @@ def preflight(request: web.Request) -> web.Response | None:
     return web.Response(headers=headers)
 
 
+async def healthy(_: web.Request) -> web.Response:
+    return web.Response(content_type="text/plain")
+
+
+def model_entry(name: str, context: int | None) -> dict[str, object]:
+    return {"id": name, "object": "model", "created": 0, "owned_by": "cpuinfer", "max_model_len": context}
+
+
+def model_list(names: Iterable[str], context: int | None) -> web.Response:
+    """Returns the answer to a request for the models."""
+    models = [model_entry(name, context) for name in names]
+    return web.json_response({"object": "list", "data": models}, headers={hdrs.ACCESS_CONTROL_ALLOW_ORIGIN: "*"})
+
+
 def send(
     http: aiohttp.ClientSession, backend: str, request: web.Request, body: bytearray, without: Collection[str] = ()
 ) -> Awaitable[aiohttp.ClientResponse]:
     """Sends the request on, without the headers that are named in lower case."""
-    headers = [(name, value) for name, value in _end_to_end(request.headers) if name.lower() not in without]
-    if request.content_length is None and body:
-        headers.append((hdrs.CONTENT_LENGTH, str(len(body))))
-    url, data = URL(backend + request.raw_path, encoded=True), _pieces(body) if body else None
-    return http.request(request.method, url, headers=headers, data=data, allow_redirects=False)
+    left_out = {*without, "content-length"}
+    headers = [(name, value) for name, value in _end_to_end(request.headers) if name.lower() not in left_out]
+    return call(http, request.method, backend + request.raw_path, headers, body)
+
+
+def call(
+    http: aiohttp.ClientSession,
+    method: str,
+    url: str,
+    headers: list[tuple[str, str]],
+    body: bytearray,
+    silence_seconds: float | None = None,
+) -> Awaitable[aiohttp.ClientResponse]:
+    """Sends a request. `silence_seconds` is how long the backend may send nothing."""
+    if body:
+        headers = [*headers, (hdrs.CONTENT_LENGTH, str(len(body)))]
+    data = _pieces(body) if len(body) > _PIECE else bytes(body) or None
+    timeout = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence_seconds)
+    address = URL(url, encoded=True)
+    return http.request(method, address, headers=headers, data=data, allow_redirects=False, timeout=timeout)
 
 
 async def stream(
-    request: web.Request, answer: aiohttp.ClientResponse, on_chunk: Callable[[bytes], None] | None = None
+    request: web.Request, answer: aiohttp.ClientResponse, edit: Callable[[bytes], bytes] | None = None
 ) -> web.StreamResponse:
-    """Passes the answer on as it comes. A client that hangs up closes the backend's connection too."""
+    """Passes the answer on as it comes. A client that hangs up closes the backend's connection too.
+
+    `edit` gets each chunk and at last an empty one, and returns what to pass on in its place.
+    """
     async with answer:
         response = web.StreamResponse(status=answer.status, headers=_end_to_end(answer.headers))
+        if answer.content_type == "text/event-stream":
+            response.headers.popall(hdrs.CONTENT_LENGTH, None)
         await response.prepare(request)
-        async for chunk in answer.content.iter_any():
-            await response.write(chunk)
-            if on_chunk:
-                on_chunk(chunk)
-        await response.write_eof()
-    return response
+        while True:
+            try:
+                chunk = await answer.content.readany()
+            except aiohttp.ClientError:
+                raise AnswerCut from None
+            if passed := edit(chunk) if edit else chunk:
+                await response.write(passed)
+            if not chunk:
+                return response
 
 
 async def until_stopped() -> None:
@@ -173,7 +225,9 @@ async def _answer_refusals(request: web.Request, handler: Handler) -> web.Stream
     try:
         return await handler(request)
     except Refusal as refusal:
-        error = {"message": str(refusal), "code": refusal.status}
+        usual = "server_error" if refusal.status >= HTTPStatus.INTERNAL_SERVER_ERROR else "invalid_request_error"
+        error_type = _ERROR_TYPES.get(refusal.status, usual)
+        error = {"message": str(refusal), "type": error_type, "param": None, "code": refusal.status}
         return web.json_response({"error": error}, status=refusal.status, headers=refusal.headers)
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from http import HTTPStatus
+from typing import Any
 
 from cpuinfer.front.relay import Refusal
 
@@ -16,8 +17,8 @@ _MOST_VALUES = 500_000
 _LISTS = {"prompt": MOST_PROMPTS, **dict.fromkeys(("input", "content", "documents", "texts"), MOST_INPUTS)}
 
 
-def check(body: bytearray, names: Sequence[str], context: int) -> None:
-    """Raises a Refusal unless the body is a sound request for a model of one of those names."""
+def json_object(body: bytearray) -> dict[str, Any]:
+    """Parses a request's body in bounded memory, or raises a Refusal."""
     if sum(map(body.count, b",[{")) > _MOST_VALUES:
         raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"The request has over {_MOST_VALUES} values.")
     try:
@@ -26,6 +27,12 @@ def check(body: bytearray, names: Sequence[str], context: int) -> None:
         fields = None
     if not isinstance(fields, dict):
         raise Refusal(HTTPStatus.BAD_REQUEST, "The request's body is not a JSON object.")
+    return fields
+
+
+def check(body: bytearray, names: Sequence[str], context: int) -> None:
+    """Raises a Refusal unless the body is a sound request for a model of one of those names."""
+    fields = json_object(body)
     if fields.get("model") and fields["model"] not in names:
         message = f"That model does not exist here. This server answers to {' and '.join(names)}."
         raise Refusal(HTTPStatus.NOT_FOUND, message)

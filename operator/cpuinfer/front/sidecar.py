@@ -16,6 +16,7 @@ from cpuinfer.front.connections import Connection, listen
 from cpuinfer.front.loopback_engine import LoopbackEngine
 from cpuinfer.front.measures import Measures
 from cpuinfer.front.relay import Refusal
+from cpuinfer.front.room import Room
 from cpuinfer.injected import guard
 
 # llama-server lets any key use its other routes, which read or change what all clients share.
@@ -40,7 +41,7 @@ class Sidecar:
     def __init__(self, http: aiohttp.ClientSession, options: argparse.Namespace) -> None:
         self._http, self._options = http, options
         self._keys_file = os.environ.get("CPUINFER_KEYS")
-        self._bodies = relay.Bodies(options.largest_body, MOST_BYTES, _BODY_SECONDS)
+        self._bodies = relay.Bodies(options.largest_body, Room(MOST_BYTES), _BODY_SECONDS)
         self._turns = asyncio.Semaphore(options.admitted)
         self._measures = Measures()
         self._draining, self._stopped = asyncio.Event(), asyncio.Event()
@@ -53,7 +54,7 @@ class Sidecar:
             [
                 # The load balancers of GKE and AWS check the root, and have no key.
                 *(web.get(path, self._health) for path in ("/", "/health", "/health/startup")),
-                web.get("/health/sidecar", _alive),
+                web.get("/health/sidecar", relay.healthy),
                 web.get("/health/stopped", self._hold_engine),
                 *(web.get(path, self._metrics) for path in ("/metrics", "/metrics/")),
                 web.route("*", "/{path:.*}", self._serve),
@@ -95,9 +96,9 @@ class Sidecar:
         if (allowance := relay.preflight(request)) is not None:
             return allowance
         relay.check_key(request, self._keys_file)
-        if (request.method, request.path) == (hdrs.METH_GET, "/v1/models"):
+        if (request.method, request.path) == (hdrs.METH_GET, relay.MODELS_PATH):
             with self.load.counting():
-                return self._models()
+                return relay.model_list(self._options.name, self._options.context)
         if request.method != hdrs.METH_POST or request.rel_url.raw_path not in INFERENCE_PATHS:
             raise Refusal(HTTPStatus.NOT_FOUND, f"This server takes POST at {', '.join(INFERENCE_PATHS)}.")
 
@@ -110,17 +111,14 @@ class Sidecar:
         except Refusal as refusal:
             status = refusal.status
             raise
+        except relay.AnswerCut:
+            raise
         except (asyncio.CancelledError, ConnectionResetError):
             # The client has hung up, which is no failure of the engine's.
             status = HTTPStatus.BAD_REQUEST
             raise
         finally:
             self._measures.responses.labels(f"{status // 100}xx").inc()
-
-    def _models(self) -> web.Response:
-        model = {"object": "model", "created": 0, "owned_by": "cpuinfer", "max_model_len": self._options.context}
-        models = [{"id": name, **model} for name in self._options.name]
-        return web.json_response({"object": "list", "data": models}, headers={hdrs.ACCESS_CONTROL_ALLOW_ORIGIN: "*"})
 
     async def _infer(self, request: web.Request, began: float) -> web.StreamResponse:
         if self.load.requests >= MOST_REQUESTS:
@@ -149,7 +147,7 @@ class Sidecar:
             raise Refusal(HTTPStatus.BAD_REQUEST, message)
         return web.Response(status=answer.status, body=failure, content_type=answer.content_type)
 
-    async def _receive(self, request: web.Request, body: bytearray) -> None:
+    async def _receive(self, request: web.Request, body: relay.Body) -> None:
         try:
             await self._bodies.receive(request, body)
         except relay.BodyTooLarge:
@@ -157,10 +155,6 @@ class Sidecar:
             raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"The request is over the limit of {limit}.") from None
         except relay.NoRoomForBody:
             raise Refusal.for_now(f"{MOST_BYTES >> 20} MiB of requests are waiting already.", seconds=10) from None
-
-
-async def _alive(_: web.Request) -> web.Response:
-    return web.json_response({})
 
 
 async def _run(options: argparse.Namespace) -> None:

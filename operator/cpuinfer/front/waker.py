@@ -3,19 +3,19 @@
 import argparse
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 
 import aiohttp
-from aiohttp import web
+from aiohttp import hdrs, web
 
 from cpuinfer.front import relay
 from cpuinfer.front.connections import Connection, listen
+from cpuinfer.front.room import Room
 
 MOST_REQUESTS = 64
-LARGEST_BODY = 32 * 2**20
-"""Room for a recording of 25 MiB, which is the most that vLLM transcribes."""
+LARGEST_BODY = relay.LARGEST_UPLOAD
 MOST_BYTES = 96 * 2**20
 """The limit for all held bodies together."""
 
@@ -27,10 +27,18 @@ _LONGEST_POLL_SECONDS = 60
 class Waker:
     """A proxy that holds requests until the backend answers."""
 
-    def __init__(self, backend: str, keys_file: str | None, hold_seconds: float) -> None:
+    def __init__(
+        self,
+        backend: str,
+        keys_file: str | None,
+        hold_seconds: float,
+        names: Sequence[str] = (),
+        context: int | None = None,
+    ) -> None:
         self._backend, self._keys_file, self._hold_seconds = backend, keys_file, hold_seconds
+        self._names, self._context = names, context
         self._held = 0
-        self._bodies = relay.Bodies(LARGEST_BODY, MOST_BYTES, hold_seconds)
+        self._bodies = relay.Bodies(LARGEST_BODY, Room(MOST_BYTES), hold_seconds)
         self._request_at: float | None = None
         self._arrival = asyncio.Event()
 
@@ -40,9 +48,9 @@ class Waker:
         app.add_routes(
             [
                 # The load balancers of GKE and AWS check the root, and have no key.
-                web.get("/", _healthy),
-                web.get("/health", _healthy),
-                web.get("/metrics", _healthy),
+                web.get("/", relay.healthy),
+                web.get("/health", relay.healthy),
+                web.get("/metrics", relay.healthy),
                 web.get("/health/held", self._report),
                 web.route("*", "/{path:.*}", self._serve),
             ]
@@ -69,6 +77,10 @@ class Waker:
         if (allowance := relay.preflight(request)) is not None:
             return allowance
         relay.check_key(request, self._keys_file)
+        # Chat interfaces ask for this all day.
+        is_listing = (request.method, request.path) == (hdrs.METH_GET, relay.MODELS_PATH)
+        if is_listing and self._names and "wake" not in request.query:
+            return relay.model_list(self._names, self._context)
 
         # A request that is refused below still wakes the service, so that trying again can succeed.
         self._request_at = time.monotonic()
@@ -85,7 +97,7 @@ class Waker:
         finally:
             self._held -= 1
 
-    async def _receive(self, request: web.Request, body: bytearray) -> None:
+    async def _receive(self, request: web.Request, body: relay.Body) -> None:
         try:
             await self._bodies.receive(request, body)
         except relay.BodyTooLarge:
@@ -125,16 +137,12 @@ class Waker:
             return False
 
 
-async def _healthy(_: web.Request) -> web.Response:
-    return web.Response(content_type="text/plain")
-
-
 def _come_back(message: str) -> relay.Refusal:
     return relay.Refusal.for_now(message, seconds=30)
 
 
 async def _run(options: argparse.Namespace) -> None:
-    app = Waker(options.backend, options.keys, options.hold_seconds).application()
+    app = Waker(options.backend, options.keys, options.hold_seconds, options.name, options.context).application()
     async with listen(app, options.host, options.port, options.hold_seconds):
         await relay.until_stopped()
 
@@ -146,6 +154,8 @@ def main() -> None:
     parser.add_argument("--backend", required=True, help="The URL of the servers.")
     parser.add_argument("--hold-seconds", type=float, required=True)
     parser.add_argument("--keys", help="A file of API keys. Without it, every request is admitted.")
+    parser.add_argument("--name", action="append", default=[], help="A name of the model. May be repeated.")
+    parser.add_argument("--context", type=int, help="The longest request, in tokens.")
     asyncio.run(_run(parser.parse_args()))
 
 

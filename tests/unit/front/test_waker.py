@@ -79,7 +79,7 @@ def staged(hold_seconds=20):
     async def run(test, keys):
         keys.write_text("secret\n")
         own_port, port = free_ports(2)
-        app = waker.Waker(f"http://127.0.0.1:{port}", str(keys), hold_seconds).application()
+        app = waker.Waker(f"http://127.0.0.1:{port}", str(keys), hold_seconds, ["acme/tiny", "chat"], 512).application()
         async with (
             connections.listen(app, "127.0.0.1", own_port, shutdown_seconds=0.1),
             aiohttp.ClientSession(f"http://127.0.0.1:{own_port}") as http,
@@ -124,6 +124,19 @@ async def test_nothing_without_the_key_wakes_it(scene):
     for path in ("/", "/health", "/metrics"):
         assert (await scene.http.get(path)).status == 200
     assert await scene.report() == {"held": 0, "idleSeconds": None}
+
+
+@staged()
+async def test_a_list_of_models_wakes_nothing_unless_it_asks_to(scene):
+    assert (await scene.http.get("/v1/models")).status == 401
+    listed = (await (await scene.http.get("/v1/models", headers=KEY)).json())["data"]
+    assert [(model["id"], model["max_model_len"]) for model in listed] == [("acme/tiny", 512), ("chat", 512)]
+    assert await scene.report() == {"held": 0, "idleSeconds": None}
+
+    waking = asyncio.ensure_future(scene.http.get("/v1/models?wake", headers=KEY))
+    await scene.until_held(1)
+    await scene.server.start_server()
+    assert (await waking).status == 201
 
 
 @staged()

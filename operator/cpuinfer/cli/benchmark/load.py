@@ -9,10 +9,11 @@ from functools import partial
 from typing import TypeVar
 
 from cpuinfer.adapters.openai import ModelClient, Timing
-from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.spec import Task
 from cpuinfer.cli.benchmark.results import Measurement, RequestMeasurement, Result
 from cpuinfer.cli.errors import CommandError
+from cpuinfer.cli.gateways import Through
+from cpuinfer.cli.targets import Target
 from cpuinfer.cli.task import check_options, task_of
 
 T = TypeVar("T")
@@ -36,16 +37,16 @@ class LoadProfile:
     audio: bytes | None = field(default=None, repr=False)
     task: Task = "generate"
 
-    def fitted_to(self, service: InferenceService) -> "LoadProfile":
-        """Returns the profile with the service's task. Raises a CommandError if it cannot answer such requests."""
-        task, plan = task_of(service), service.status.plan
+    def fitted_to(self, target: Target) -> "LoadProfile":
+        """Returns the profile with the model's task. Raises a CommandError if it cannot answer such requests."""
+        task, plan = task_of(target), target.model if isinstance(target, Through) else target.status.plan
         if plan:
-            check_options(service.name, task, {"--audio": self.audio})
+            check_options(target.name, task, {"--audio": self.audio})
         length = self.prompt_tokens + (self.output_tokens if task == "generate" else 0)
         if task == "transcribe":
             if not self.audio:
-                raise CommandError(f"{service.name} transcribes speech. Name a typical recording with --audio.")
-        elif plan and length > plan.max_model_len:
+                raise CommandError(f"{target.name} transcribes speech. Name a typical recording with --audio.")
+        elif plan and plan.max_model_len and length > plan.max_model_len:
             options = "--prompt-tokens or --output-tokens" if task == "generate" else "--prompt-tokens"
             raise CommandError(
                 f"A request of {length} tokens exceeds the context of {plan.max_model_len}. Lower {options}."

@@ -6,7 +6,6 @@ from cpuinfer.api.resource import NAME_LIMIT, InferenceService
 from cpuinfer.api.status import Plan
 from cpuinfer.core.weights import sources
 
-COPY_LABEL = f"{kinds.GROUP}/copy-of"
 # Two runs of one setting differ by a few percent.
 LEAST_GAIN = 1.05
 
@@ -41,7 +40,7 @@ def copy(service: InferenceService, plan: Plan, name: str, engine: Json) -> Json
     metadata = {
         "name": name,
         "namespace": service.namespace,
-        "labels": {COPY_LABEL: service.name},
+        "labels": {kinds.COPY_LABEL: service.name},
         "ownerReferences": [owner],
     }
     # The user's own Services may select pods by these labels.

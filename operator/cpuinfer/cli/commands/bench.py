@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cpuinfer.adapters.kubeconfig import UserKube
     from cpuinfer.cli.benchmark.load import LoadProfile
     from cpuinfer.cli.benchmark.results import Result
+    from cpuinfer.cli.targets import Target
 
 _MOST_CLIENTS = 512
 
@@ -34,23 +35,29 @@ def bench(
         Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also draw a .png, .svg or .pdf.")
     ] = None,
     port_forward: options.PortForward = False,
+    model: options.GatewayModel = None,
+    consumer: options.Consumer = None,
     namespace: options.Namespace = None,
     context: options.KubeContext = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Measure throughput and latency: in tokens if the model generates, and else in requests."""
-    from cpuinfer.cli import cluster, display
+    from cpuinfer.cli import cluster, display, targets
     from cpuinfer.cli.benchmark.load import LoadProfile
+    from cpuinfer.cli.gateways import Through
     from cpuinfer.cli.task import read_audio
 
     levels = _levels(concurrency)
     profile = LoadProfile(prompt_tokens, output_tokens, rounds, read_audio(audio) if audio else None)
     if plot:
         _check_plot(plot)
+    target = cluster.run(kubeconfig, context, namespace, lambda kube: targets.find(kube, name, model, consumer))
     task, results = cluster.run(
-        kubeconfig, context, namespace, lambda kube: _measure(kube, name, port_forward, profile, levels)
+        kubeconfig, context, namespace, lambda kube: _measure(kube, target, port_forward, profile, levels)
     )
     about: Json = {"service": name, "task": task}
+    if isinstance(target, Through):
+        about, name = {"gateway": name, "model": target.name, "task": task}, f"{target.name} through {name}"
     if task == "generate":
         title = f"{name}: {prompt_tokens} tokens in, {output_tokens} out"
         about |= {"promptTokens": prompt_tokens, "outputTokens": output_tokens}
@@ -86,16 +93,18 @@ def _check_plot(path: Path) -> None:
 
 
 async def _measure(
-    kube: "UserKube", name: str, port_forward: bool, profile: "LoadProfile", levels: list[int]
+    kube: "UserKube", target: "Target", port_forward: bool, profile: "LoadProfile", levels: list[int]
 ) -> tuple[str, list["Result"]]:
     from cpuinfer.cli import display
     from cpuinfer.cli.benchmark.load import measure
-    from cpuinfer.cli.cluster import get_service, outside_url, reach
+    from cpuinfer.cli.cluster import outside_url
+    from cpuinfer.cli.gateways import Through
+    from cpuinfer.cli.targets import reach
 
-    service, results = await get_service(kube, name), []
-    profile = profile.fitted_to(service)
-    async with reach(kube, service, port_forward) as client:
-        if service.status.ready_replicas > 1 and (port_forward or not outside_url(service)):
+    profile, results = profile.fitted_to(target), []
+    async with reach(kube, target, port_forward) as client:
+        service = None if isinstance(target, Through) else target
+        if service and service.status.ready_replicas > 1 and (port_forward or not outside_url(service)):
             display.show(f"A forwarded port measures one of {service.status.ready_replicas} replicas.", stderr=True)
         for level in levels:
             with display.console(stderr=True).status(f"Measuring with {display.count(level, 'client')}"):

@@ -48,19 +48,25 @@ def chat(
         list[str] | None, typer.Option("--document", metavar="TEXT", help="A text to rerank. May be repeated.")
     ] = None,
     port_forward: options.PortForward = False,
+    model: options.GatewayModel = None,
+    consumer: options.Consumer = None,
     namespace: options.Namespace = None,
     context: options.KubeContext = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Talk to a service, or send it one prompt."""
-    from cpuinfer.cli import answers, cluster
+    """Talk to a service or a gateway, or send it one prompt."""
+    from cpuinfer.api.resource import InferenceService
+    from cpuinfer.cli import answers, cluster, targets
     from cpuinfer.cli.task import check_options, read_audio, task_of
     from cpuinfer.core.objects.meta import compact
 
-    service = cluster.run(kubeconfig, context, namespace, lambda kube: cluster.get_service(kube, name))
-    if not service.status.ready_replicas and not service.status.is_asleep:
-        raise cluster.not_ready(service)
-    task = task_of(service)
+    def find(kube: "UserKube") -> "Awaitable[targets.Target]":
+        return targets.find(kube, name, model, consumer)
+
+    target = cluster.run(kubeconfig, context, namespace, find)
+    if isinstance(target, InferenceService) and not target.status.ready_replicas and not target.status.is_asleep:
+        raise cluster.not_ready(target)
+    task = task_of(target)
     given = {"--system": system, "--max-tokens": max_tokens, "--temperature": temperature, "--document": documents}
     check_options(name, task, given)
     if task == "rerank" and not documents:
@@ -71,7 +77,7 @@ def chat(
     # Each turn connects anew, so a conversation outlives an expired token and a replaced pod.
     def ask(question: "Callable[[ModelClient], Awaitable[str | None]]") -> str:
         async def connected(kube: "UserKube") -> str:
-            async with cluster.reach(kube, await cluster.get_service(kube, name), port_forward) as client:
+            async with targets.reach(kube, await find(kube), port_forward) as client:
                 client.model = adapter or client.model
                 return await question(client) or ""
 

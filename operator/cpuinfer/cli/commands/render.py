@@ -30,7 +30,7 @@ def render(
         # Any placeholder would be a working key for whoever applies this. An empty one admits nobody.
         objects += children(planned.service, planned.rendered, Credentials(api_key=""))
         traffic = first_traffic(planned.service, planned.rendered)
-        objects += front.objects(planned.service, traffic, "", planned.cluster, Settings())
+        objects += front.objects(planned.service, traffic, planned.rendered.offer, "", planned.cluster, Settings())
         if kind := wanted_kind(planned.service, planned.cluster, Settings()):
             objects.append(exposure(planned.service, kind))
     display.show_manifests(objects, output)

@@ -7,12 +7,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
+from http import HTTPStatus
 
 from cpuinfer import __version__
-from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS, Kube, connect
+from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS, ApiError, Kube, connect
 from cpuinfer.api import kinds
 from cpuinfer.api.status import Status
 from cpuinfer.controller import metrics
+from cpuinfer.controller.common.context import KindContext, Shared
+from cpuinfer.controller.gateway import reconciler as gateway_reconciler
 from cpuinfer.controller.manager import endpoints, watches
 from cpuinfer.controller.manager.leader_election import Lease
 from cpuinfer.controller.queue import Lane
@@ -23,6 +26,7 @@ from cpuinfer.core.settings import Settings
 log = logging.getLogger(__name__)
 
 _WORKERS = 8
+_GATEWAY_WORKERS = 2
 _RESYNC_SECONDS = 600
 _RESYNC_PAUSE_SECONDS = 0.5
 _DISCOVERY_SECONDS = 5
@@ -67,11 +71,13 @@ async def run(settings: Settings, process: ProcessOptions) -> None:
 async def _lead(
     kube: Kube, settings: Settings, process: ProcessOptions, lease: Lease | None, stop: asyncio.Event
 ) -> None:
-    context, missed = Context(kube, settings), asyncio.Event()
+    shared, missed = Shared(kube), asyncio.Event()
+    context, gateways = Context(kube, settings, shared), KindContext(kube, settings, shared, kinds.GATEWAY)
+    changes = watches.Changes(context, gateways)
     scopes: list[str | None] = [*process.namespaces] or [None]
 
     async def resync(restore_updates: bool = False) -> None:
-        await context.cluster_info.read_nodes()
+        await shared.cluster_info.read_nodes()
         context.hub.forget_old()
         for namespace in scopes:
             async for service in kube.iterate(kinds.INFERENCE_SERVICE, namespace):
@@ -79,6 +85,8 @@ async def _lead(
                 if restore_updates:
                     context.updates.note(key, Status.model_validate(service.get("status", {})))
                 context.queue.add(key, Lane.ROUTINE)
+            if kinds.GATEWAY in shared.cluster_info.cluster.served:
+                await _queue_gateways(gateways, namespace)
 
     async def resync_when_due() -> None:
         """Resyncs after a missed change, or when it is time. Watches break together, and one resync does for all."""
@@ -92,7 +100,7 @@ async def _lead(
             raise
 
     async def discover() -> None:
-        if await context.cluster_info.read_kinds():
+        if await shared.cluster_info.read_kinds():
             missed.set()
 
     async def keep_lease() -> None:
@@ -101,24 +109,36 @@ async def _lead(
 
     async def work() -> None:
         # No pass may plan for a cluster that has not been seen, or start an update beyond the limit.
-        await context.cluster_info.read_kinds()
+        await shared.cluster_info.read_kinds()
         for namespace in scopes:
             await kube.catch_up(kinds.REVISION, namespace)
         await resync(restore_updates=True)
-        watched = [(kind, namespace) for kind in kinds.CHILDREN for namespace in scopes]
+        watched = [(kind, namespace) for kind in (*kinds.CHILDREN, kinds.GATEWAY) for namespace in scopes]
         if settings.shared_token_secret and process.namespaces and settings.namespace not in process.namespaces:
             watched.append((kinds.SECRET, settings.namespace))
         await _first_of(
-            *await watches.watch_objects(context, process.namespaces, stop),
+            *await watches.watch_objects(changes, process.namespaces, stop),
             *(context.queue.work(partial(reconcile, context)) for _ in range(_WORKERS)),
-            *(watches.watch_metadata(context, kind, namespace, missed) for kind, namespace in watched),
+            *(gateways.queue.work(partial(gateway_reconciler.reconcile, gateways)) for _ in range(_GATEWAY_WORKERS)),
+            *(watches.watch_metadata(changes, kind, namespace, missed) for kind, namespace in watched),
             _every(_RESYNC_PAUSE_SECONDS, resync_when_due),
             _every(_DISCOVERY_SECONDS, discover),
         )
 
     metrics.LEADER.set(1)
+    metrics.QUEUE_DEPTH.set_function(lambda: sum(queue.depth for queue in shared.queues.values()))
     async with aclosing(context.autoscalers):
         await _first_of(keep_lease(), work())
+
+
+async def _queue_gateways(gateways: KindContext, namespace: str | None) -> None:
+    try:
+        async for gateway in gateways.kube.iterate(kinds.GATEWAY, namespace):
+            gateways.queue.add((gateway["metadata"]["namespace"], gateway["metadata"]["name"]), Lane.ROUTINE)
+    except ApiError as error:
+        # Roles that were written for services alone keep working. The watch logs the missing right.
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
 
 
 async def _every(seconds: float, action: Callable[[], Awaitable[None]]) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
@@ -13,6 +14,8 @@ from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS, ApiError, Kube
 from cpuinfer.adapters.tls import verify_as_kubectl_does
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
+from cpuinfer.controller.common.context import KindContext
+from cpuinfer.controller.gateway.services import any_service
 from cpuinfer.controller.queue import Lane, version
 from cpuinfer.controller.service.context import Context
 
@@ -25,14 +28,41 @@ _LIST_GAP_SECONDS = 0.2
 _KOPF_RETRY_SECONDS = (1, 1, 2, *[3] * 100)
 
 
+@dataclass(frozen=True)
+class Changes:
+    """Queues the services and the gateways that a change concerns."""
+
+    services: Context
+    gateways: KindContext
+
+    def of_object(self, kind: kinds.Kind, change: str, metadata: Json) -> None:
+        namespace, labels = metadata["namespace"], metadata.get("labels", {})
+        if kind == kinds.GATEWAY:
+            self.gateways.queue.add((namespace, metadata["name"]), Lane.URGENT, _cause(change, metadata))
+            return
+        for context, label in ((self.services, kinds.SERVICE_LABEL), (self.gateways, kinds.GATEWAY_LABEL)):
+            for key in context.referrers.of((kind, namespace, metadata["name"])):
+                context.queue.add(key)
+            if owner := labels.get(label):
+                context.queue.add((namespace, owner), Lane.CHANGED, _cause(change, metadata))
+        if kind == kinds.SECRET and kinds.SERVICE_LABEL in labels:
+            self.of_a_service(namespace)
+
+    def of_a_service(self, namespace: str) -> None:
+        """For a change to a service or to its connection Secret, which the namespace's gateways follow."""
+        for key in self.gateways.referrers.of(any_service(namespace)):
+            self.gateways.queue.add(key)
+
+
 def _selector(kind: kinds.Kind) -> tuple[str, str, str]:
     return kind.group, kind.version, kind.plural
 
 
 async def watch_objects(
-    context: Context, namespaces: Sequence[str], stop: asyncio.Event
+    changes: Changes, namespaces: Sequence[str], stop: asyncio.Event
 ) -> Collection[asyncio.Task[None]]:
     """Starts kopf's tasks for services and nodes. One of them ends on SIGTERM or SIGINT, which kopf takes over."""
+    context = changes.services
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.watching.server_timeout, settings.watching.client_timeout = 600, 630
@@ -60,10 +90,11 @@ async def watch_objects(
         else:
             lane = Lane.ROUTINE
         context.queue.add((metadata["namespace"], metadata["name"]), lane, _cause(event["type"], metadata))
+        changes.of_a_service(metadata["namespace"])
 
     @kopf.on.event(*_selector(kinds.NODE), registry=registry)
     async def node_changed(event: kopf.RawEvent, **_: Any) -> None:
-        context.cluster_info.note_node(dict(event["object"]), deleted=event["type"] == "DELETED")
+        context.shared.cluster_info.note_node(dict(event["object"]), deleted=event["type"] == "DELETED")
 
     logged_in = False
 
@@ -109,22 +140,24 @@ async def kopf_session(kube: Kube) -> kopf.AiohttpSession:
     return kopf.AiohttpSession(server=configuration.host, aiohttp_session=session)
 
 
-async def watch_metadata(context: Context, kind: kinds.Kind, namespace: str | None, missed: asyncio.Event) -> None:
-    """Watches one kind of child, or of object that services refer to, and queues the services concerned.
+async def watch_metadata(changes: Changes, kind: kinds.Kind, namespace: str | None, missed: asyncio.Event) -> None:
+    """Watches the gateways, one kind of child, or one kind of object that a spec refers to.
 
     kopf would receive whole objects, and every Secret's values.
     """
-    # Users' own Secrets and ConfigMaps carry no label to filter by.
-    selectors = {} if kind in (kinds.SECRET, kinds.CONFIG_MAP) else {"labelSelector": kinds.SERVICE_LABEL}
+    context = changes.services
+    # Users' own objects carry no label to filter by.
+    is_users = kind in (kinds.SECRET, kinds.CONFIG_MAP, kinds.GATEWAY)
+    selectors = {} if is_users else {"labelSelector": kinds.COMPONENT_LABEL}
     while True:
         pause = _RECONNECT_SECONDS
         try:
-            if kind not in kinds.OPTIONAL or kind in context.cluster_info.cluster.served:
+            if kind not in kinds.OPTIONAL or kind in context.shared.cluster_info.cluster.served:
                 latest = await context.kube.latest_version(kind, namespace)
                 # Anything may have changed while nobody was watching.
                 missed.set()
                 async for change, metadata in context.kube.watch_metadata(kind, namespace, latest, **selectors):
-                    _wake(context, kind, change, metadata)
+                    changes.of_object(kind, change, metadata)
         except TRANSIENT_ERRORS as error:
             if isinstance(error, ApiError) and error.status == HTTPStatus.FORBIDDEN:
                 pause = _FORBIDDEN_SECONDS
@@ -132,13 +165,6 @@ async def watch_metadata(context: Context, kind: kinds.Kind, namespace: str | No
             else:
                 log.info("Watching %s again after: %r", kind.plural, error)
         await asyncio.sleep(pause)
-
-
-def _wake(context: Context, kind: kinds.Kind, change: str, metadata: Json) -> None:
-    for key in context.referrers.of((kind, metadata["namespace"], metadata["name"])):
-        context.queue.add(key)
-    if owner := metadata.get("labels", {}).get(kinds.SERVICE_LABEL):
-        context.queue.add((metadata["namespace"], owner), Lane.CHANGED, _cause(change, metadata))
 
 
 def _cause(change: str | None, metadata: Json) -> int | None:

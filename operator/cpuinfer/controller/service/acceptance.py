@@ -1,12 +1,12 @@
 """Accepts a spec whole, or not at all. Writing its record is what accepts it."""
 
-import asyncio
 from dataclasses import dataclass
 
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.reasons import Problem, Reason
-from cpuinfer.controller.service import exposure, scaling
+from cpuinfer.controller.common import exposure
+from cpuinfer.controller.service import scaling
 from cpuinfer.controller.service.model_listing import find_weights
 from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core.children.wanted import Credentials, children, first_traffic
@@ -118,7 +118,7 @@ async def _dry_run(scope: Scope, rendered: RenderedPod) -> None:
     service, live, traffic = scope.service, scope.live, first_traffic(scope.service, rendered)
     claim = live.get(kinds.CLAIM, cache.own_claim_name(service))
     manifests = children(service, rendered, Credentials(api_key=""), claim, traffic)
-    manifests += await scaling.front_objects(scope, service, traffic)
+    manifests += await scaling.front_objects(scope, service, traffic, rendered)
     for manifest in manifests:
         live.check_free(manifest)
 
@@ -126,11 +126,7 @@ async def _dry_run(scope: Scope, rendered: RenderedPod) -> None:
         # A claim that cannot grow still serves, and a binding is refused for as long as its role does not exist.
         return manifest["kind"] != kinds.ROLE_BINDING.name and not (claim and manifest["kind"] == kinds.CLAIM.name)
 
-    # All are awaited, so that the same refusal is the one reported each time.
-    tries = map(live.dry_run, filter(can_be_tried, manifests))
-    for answer in await asyncio.gather(*tries, return_exceptions=True):
-        if answer is not None:
-            raise answer
+    await live.dry_run_all(filter(can_be_tried, manifests))
 
 
 async def _access_modes(scope: Scope) -> dict[str, list[str]]:

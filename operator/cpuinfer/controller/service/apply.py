@@ -1,14 +1,13 @@
 """Makes the children match the accepted spec."""
 
-import secrets as entropy
 from contextlib import suppress
 
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.reasons import Problem
 from cpuinfer.api.spec import AuthSpec
+from cpuinfer.controller.common.live_children import identity
 from cpuinfer.controller.service import scaling
-from cpuinfer.controller.service.live_children import identity
 from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core.children.wanted import Credentials, children
 from cpuinfer.core.edits import api_keys, publishing
@@ -46,7 +45,7 @@ async def apply_children(scope: Scope, accepted: Record) -> Traffic:
             await delete_token_copy(scope)
     if accepted.spec is not None:
         with scope.attempt("apply the waker or the router"):
-            await scaling.apply_fronts(scope, traffic, auth)
+            await scaling.apply_fronts(scope, traffic, auth, serving)
     return traffic
 
 
@@ -61,7 +60,7 @@ async def _credentials(scope: Scope, accepted: Record, serving: Record, auth: Au
     service = scope.service
     connection = scope.live.get(kinds.SECRET, secrets.connection_name(service))
     # Also with auth off: OpenAI's clients insist on some key.
-    content = secrets.read(connection, secrets.API_KEY) or f"sk-{entropy.token_hex(24)}".encode()
+    content = secrets.read(connection, secrets.API_KEY) or secrets.new_key().encode()
     key = content.decode(errors="replace")
     # The commit that names a new Secret may delete the old one, which only the outgoing pods still use.
     attempt = scope.attempt if serving.has_pod_of(accepted) else scope.attempt_optional
@@ -74,7 +73,7 @@ async def _credentials(scope: Scope, accepted: Record, serving: Record, auth: Au
     if auth.enabled and (note := api_keys.comment_note(serving, content)):
         scope.notes.append(note)
 
-    published = secrets.read(connection, "MODEL").decode(errors="replace")
+    published = secrets.read(connection, secrets.MODEL).decode(errors="replace")
     name = publishing.published_name(service, serving, scope.in_use(accepted), published)
     return Credentials(key, await scope.references.shared_token(), name)
 
@@ -104,11 +103,6 @@ async def delete_token_copy(scope: Scope) -> None:
 async def monitor(scope: Scope, accepted: Record, traffic: Traffic) -> None:
     """Applies the ServiceMonitor and the alert rules. A failure is only a note, and the service stays Ready."""
     metrics = ENGINES[accepted.engine].metrics
-    for manifest in monitoring.objects(scope.service, metrics, traffic, scope.cluster, scope.context.settings):
-        with scope.attempt_optional(f"make the {manifest['kind']}"):
-            await scope.apply(manifest)
-    for kind in kinds.MONITORS:
-        if (kind.name, scope.service.name) not in scope.wanted:
-            with scope.attempt_optional(f"remove an earlier {kind.name}"):
-                if leftover := scope.live.get(kind, scope.service.name):
-                    await scope.live.delete(leftover)
+    await scope.keep_monitors(
+        monitoring.objects(scope.service, metrics, traffic, scope.cluster, scope.context.settings)
+    )

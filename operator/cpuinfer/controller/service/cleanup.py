@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 from cpuinfer.api import kinds
+from cpuinfer.controller.common.live_children import identity
 from cpuinfer.controller.service import scaling
 from cpuinfer.controller.service.jobs import finished_pod
-from cpuinfer.controller.service.live_children import identity
 from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core.children import ownership
 from cpuinfer.core.edits.records import Record
@@ -23,18 +23,11 @@ async def retire(scope: Scope, accepted: Record, traffic: Traffic) -> None:
     with scope.attempt_optional("remove an earlier ConfigMap"):
         await _remove_files(scope, in_use)
     with scope.attempt_optional("remove an earlier PodDisruptionBudget"):
-        await remove_unwanted(scope, kinds.BUDGET)
+        await scope.remove_unwanted(kinds.BUDGET)
     with scope.attempt_optional("remove an earlier waker or router"):
         await scaling.remove_fronts(scope, traffic)
     with scope.attempt_optional("remove an earlier ControllerRevision"):
         await _tidy_records(scope, accepted)
-
-
-async def remove_unwanted(scope: Scope, kind: kinds.Kind) -> None:
-    """Deletes the children of that kind which this pass has not asked for."""
-    for live in scope.live.all(kind):
-        if identity(live) not in scope.wanted:
-            await scope.live.delete(live)
 
 
 async def _prune_cache(scope: Scope, in_use: list[Record]) -> None:

@@ -1,35 +1,28 @@
-"""What all passes share. None of it would be missed after a restart."""
-
-import asyncio
-from collections import defaultdict
-from weakref import WeakValueDictionary
+"""What the passes of all services share. None of it would be missed after a restart."""
 
 from cpuinfer.adapters.kubernetes import Kube
-from cpuinfer.api.base import Json
+from cpuinfer.api import kinds
 from cpuinfer.api.resource import ServiceKey
-from cpuinfer.controller.cluster_info import ClusterInfo
-from cpuinfer.controller.queue import WorkQueue
+from cpuinfer.controller import metrics
+from cpuinfer.controller.common.context import KindContext, Shared
 from cpuinfer.controller.service.autoscalers import Autoscalers
 from cpuinfer.controller.service.hub_listings import HubListings
-from cpuinfer.controller.service.pod_logs import PodLogs
-from cpuinfer.controller.service.references import Referrers
-from cpuinfer.core.children.repairs import Repairs
 from cpuinfer.core.edits.update_limit import UpdateLimit
 from cpuinfer.core.settings import Settings
 
 
-class Context:
-    def __init__(self, kube: Kube, settings: Settings) -> None:
-        self.kube = kube
-        self.settings = settings
-        self.queue = WorkQueue()
+class Context(KindContext):
+    def __init__(self, kube: Kube, settings: Settings, shared: Shared) -> None:
+        super().__init__(kube, settings, shared, kinds.INFERENCE_SERVICE)
         self.autoscalers = Autoscalers(self.queue)
-        self.cluster_info = ClusterInfo(kube)
         self.hub = HubListings(self.queue.add)
-        self.pod_logs = PodLogs(kube)
-        self.referrers = Referrers()
-        self.repairs: defaultdict[ServiceKey, Repairs] = defaultdict(Repairs)
-        self.host_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self.contested_hosts: dict[str, Json] = {}
-        """The object that each was last seen on."""
         self.updates = UpdateLimit(settings.concurrent_updates)
+
+    def forget(self, key: ServiceKey) -> None:
+        """Drops all that the operator remembers of a deleted service."""
+        metrics.READY.remove(*key)
+        self.autoscalers.forget(key)
+        self.repairs.pop(key, None)
+        self.hub.forget(key)
+        for due in self.updates.note(key, None):
+            self.queue.add(due)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from cpuinfer.api.base import Json
-from cpuinfer.controller.service.live_children import identity
+from cpuinfer.controller.common.live_children import identity
 from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core.objects import server
 from cpuinfer.core.status import diagnosis
@@ -26,7 +26,7 @@ async def finished_pod(scope: Scope, manifest: Json) -> Json | None:
         await scope.live.delete(job)
         return None
 
-    pod_logs = scope.context.pod_logs
+    pod_logs = scope.context.shared.pod_logs
     refusals = [] if pods else [event for event in await pod_logs.warnings(job) if event["reason"] == "FailedCreate"]
     seen = await pod_logs.gather(scope.service.namespace, pods)
     if finding := diagnosis.fault(replace(seen, creation_failure=refusals[0]["message"] if refusals else None)):

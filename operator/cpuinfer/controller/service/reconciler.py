@@ -1,6 +1,5 @@
 """One pass for one service. It is the same whatever event caused it, and it always ends by writing the status."""
 
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -9,14 +8,16 @@ from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.findings import Finding
-from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.api.reasons import Outlook, Problem, Reason
 from cpuinfer.api.resource import InferenceService, ServiceKey
 from cpuinfer.api.status import Status
-from cpuinfer.controller.service import apply, cleanup, exposure, rescheduling, scaling, status_writer
+from cpuinfer.controller import metrics
+from cpuinfer.controller.common import status_writer
+from cpuinfer.controller.common.scope import failure
+from cpuinfer.controller.service import apply, cleanup, exposure, rescheduling, scaling
 from cpuinfer.controller.service.acceptance import CURRENT, accept
 from cpuinfer.controller.service.context import Context
-from cpuinfer.controller.service.live_children import identity
-from cpuinfer.controller.service.scope import Scope, failure
+from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core.children import ownership
 from cpuinfer.core.edits import publishing
 from cpuinfer.core.edits.in_force import in_force, keeps_claim
@@ -47,7 +48,7 @@ async def reconcile(context: Context, key: ServiceKey) -> float | None:
     context.referrers.forget(key)
     manifest = await context.kube.get(kinds.INFERENCE_SERVICE, *key)
     if manifest is None or "deletionTimestamp" in manifest["metadata"]:
-        status_writer.forget(context, key)
+        context.forget(key)
         return None
     try:
         scope = await Scope.observe(context, InferenceService.named_like(manifest))
@@ -57,9 +58,7 @@ async def reconcile(context: Context, key: ServiceKey) -> float | None:
     except Exception as error:
         unchanged = conditions.kept(Status.model_validate(manifest.get("status", {})), *_SIDE_CONDITIONS)
         with suppress(*TRANSIENT_ERRORS):
-            await status_writer.publish(
-                context, manifest, Finding.of(failure("reconcile this service", error)), verdicts=unchanged
-            )
+            await _publish(context, manifest, Finding.of(failure("reconcile this service", error)), {}, unchanged)
         raise
     if scope.error:
         raise scope.error
@@ -110,7 +109,7 @@ async def _act(scope: Scope, manifest: Json) -> _Outcome:
             await cleanup.retire(scope, record, outcome.traffic)
     if not scope.error:
         with scope.attempt_optional("remove an earlier Job"):
-            await cleanup.remove_unwanted(scope, kinds.JOB)
+            await scope.remove_unwanted(kinds.JOB)
     return outcome
 
 
@@ -150,20 +149,19 @@ async def _conclude(scope: Scope, manifest: Json, outcome: _Outcome) -> float | 
     if outcome.is_updating:
         stalled = conditions.is_stalled(service.status, service.metadata.generation, datetime.now(UTC), finding.reason)
         verdicts["UpToDate"] = readiness.update_verdict(finding.reason, stalled)
-    repairs = context.repairs[scope.key]
-    repairs.keep_only({*scope.wanted, identity(manifest)})
-    if contested := repairs.verdict(scope.wanted):
-        verdicts["Contested"] = contested
-    scope.notes += repairs.notes(scope.wanted)
+    verdicts |= scope.review_repairs(manifest)
+    await _publish(context, manifest, finding, _facts(scope, outcome), verdicts)
+    return scope.finish(manifest, (growth or finding).reason)
 
-    await status_writer.publish(context, manifest, finding, _facts(scope, outcome), verdicts)
-    context.queue.saw(scope.key, [manifest, *scope.live])
-    delays = [
-        readiness.poll_seconds((growth or finding).reason),
-        readiness.USUAL_POLL_SECONDS if scope.look_again else None,
-        repairs.seconds_to_next_look(time.monotonic()),
-    ]
-    return min(filter(None, delays), default=None)
+
+async def _publish(
+    context: Context, manifest: Json, finding: Finding, facts: dict[str, object], verdicts: dict[str, Verdict]
+) -> None:
+    service = InferenceService.named_like(manifest)
+    status = await status_writer.publish(context, service, manifest, service.status, finding, facts, verdicts)
+    metrics.READY.labels(*service.key).set(finding.reason.outlook is Outlook.FINE)
+    for due in context.updates.note(service.key, status):
+        context.queue.add(due)
 
 
 async def _judge(scope: Scope, record: Record | None) -> tuple[Finding, Finding | None]:
@@ -175,7 +173,7 @@ async def _judge(scope: Scope, record: Record | None) -> tuple[Finding, Finding 
     waker_fault = scaling.front_fault(scope, "waker")
     workload = readiness.Workload(scope.service.spec, record, scope.rollout, scope.live.pods("server"), waker_fault)
     progress = workload.finding() or workload.diagnose(
-        await scope.context.pod_logs.gather(scope.service.namespace, workload.unready)
+        await scope.context.shared.pod_logs.gather(scope.service.namespace, workload.unready)
     )
     return (workload.serving(), progress) if workload.is_only_resizing else (progress, None)
 

@@ -1,53 +1,26 @@
-"""Reads the Secrets and ConfigMaps that a service names, and remembers who asked so that a change can wake them."""
-
-from codecs import BOM_UTF8
-from collections import defaultdict
+"""Reads the Secrets and ConfigMaps that a service names."""
 
 from cpuinfer.adapters.kubernetes import Kube
 from cpuinfer.api import kinds
-from cpuinfer.api.base import Json
 from cpuinfer.api.fields import Reference
 from cpuinfer.api.reasons import Problem, Reason
-from cpuinfer.api.resource import InferenceService, ServiceKey
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.controller.common.references import Reader, Referrers
 from cpuinfer.core.edits import api_keys
 from cpuinfer.core.objects import secrets
-from cpuinfer.core.objects.exposure import Certificate
 from cpuinfer.core.settings import Settings
 from cpuinfer.injected import guard
 
-Referenced = tuple[kinds.Kind, str, str]
 
-
-class Referrers:
-    """Which services have named which Secrets and ConfigMaps."""
-
-    def __init__(self) -> None:
-        self._by_target: defaultdict[Referenced, set[ServiceKey]] = defaultdict(set)
-        self._by_service: defaultdict[ServiceKey, set[Referenced]] = defaultdict(set)
-
-    def add(self, key: ServiceKey, target: Referenced) -> None:
-        self._by_target[target].add(key)
-        self._by_service[key].add(target)
-
-    def forget(self, key: ServiceKey) -> None:
-        for target in self._by_service.pop(key, ()):
-            self._by_target[target].discard(key)
-            if not self._by_target[target]:
-                del self._by_target[target]
-
-    def of(self, target: Referenced) -> set[ServiceKey]:
-        return self._by_target.get(target, set())
-
-
-class References:
+class References(Reader):
     """Reads what a spec names, once in a pass.
 
     A method returns None if the spec names nothing, and raises a Problem if the named object or key is missing.
     """
 
     def __init__(self, kube: Kube, referrers: Referrers, service: InferenceService, settings: Settings) -> None:
-        self._kube, self._referrers, self._service, self._settings = kube, referrers, service, settings
-        self._read: dict[Referenced, Json | None] = {}
+        super().__init__(kube, referrers, service.key)
+        self._service, self._settings = service, settings
 
     def of(self, service: InferenceService) -> "References":
         """Returns the references of another spec of the same service. Nothing is read twice."""
@@ -64,7 +37,7 @@ class References:
 
     async def token(self) -> str | None:
         if reference := self._service.spec.model.token_secret_ref:
-            if token := _first_line(await self._value("model.tokenSecretRef", reference.name, reference.key)):
+            if token := _first_line(await self.value("model.tokenSecretRef", reference.name, reference.key)):
                 return token
             raise Problem(
                 Reason.SecretNotFound,
@@ -77,7 +50,7 @@ class References:
         """The key file, which has at least one usable key."""
         if not (reference := self._service.spec.auth.api_key_secret_ref):
             return None
-        content = await self._value("auth.apiKeySecretRef", reference.name, reference.key)
+        content = await self.value("auth.apiKeySecretRef", reference.name, reference.key)
         api_keys.check(self._service, reference.name, reference.key, content)
         return content
 
@@ -86,12 +59,6 @@ class References:
 
     async def credentials_version(self) -> str | None:
         return await self._version("model.credentialsSecretRef", self._service.spec.model.credentials_secret_ref)
-
-    async def certificate(self) -> Certificate | None:
-        if tls := self._service.spec.expose.tls:
-            parts = [await self._value("expose.tls", tls.secret_ref.name, key) for key in ("tls.crt", "tls.key")]
-            return Certificate(*(part.decode(errors="replace") for part in parts))
-        return None
 
     async def chat_template(self) -> str | None:
         template = self._service.spec.model.chat_template
@@ -108,26 +75,6 @@ class References:
 
     async def _version(self, field: str, reference: Reference | None) -> str | None:
         return str((await self._secret(field, reference.name))["metadata"]["resourceVersion"]) if reference else None
-
-    async def _value(self, field: str, name: str, key: str) -> bytes:
-        value = secrets.read(await self._secret(field, name), key)
-        if not value.removeprefix(BOM_UTF8).strip():
-            raise Problem(
-                Reason.SecretNotFound, f"The Secret {name} has nothing under the key {key}. Add it, or correct {field}."
-            )
-        return value
-
-    async def _secret(self, field: str, name: str) -> Json:
-        if secret := await self._get(kinds.SECRET, self._service.namespace, name):
-            return secret
-        raise Problem(Reason.SecretNotFound, f"The Secret {name} does not exist. Create it, or correct {field}.")
-
-    async def _get(self, kind: kinds.Kind, namespace: str, name: str) -> Json | None:
-        target = kind, namespace, name
-        if target not in self._read:
-            self._referrers.add((self._service.namespace, self._service.name), target)
-            self._read[target] = await self._kube.get(*target)
-        return self._read[target]
 
 
 def _first_line(value: bytes) -> str | None:

@@ -1,27 +1,11 @@
-"""Reads what surrounds unready pods, and replaces those that the scheduler has overlooked."""
+"""Replaces the pods that the scheduler has overlooked."""
 
 from datetime import UTC, datetime
 
 from cpuinfer.adapters.kubernetes import Kube
-from cpuinfer.api import kinds
-from cpuinfer.api.base import Json
-from cpuinfer.controller.service.live_children import LiveChildren
-from cpuinfer.core import rollout
+from cpuinfer.controller.common.live_children import LiveChildren
+from cpuinfer.controller.common.pod_logs import read_neighbourhood
 from cpuinfer.core.status import relocation
-
-
-async def read_neighbourhood(kube: Kube, namespace: str, pods: list[Json]) -> relocation.Neighbourhood:
-    """Reads the nodes of those pods, and the other pods that use their claims."""
-    unplaced = (pod for pod in pods if rollout.scheduling_failure(pod))
-    selectors = {",".join(sorted(labels)) for pod in unplaced if (labels := relocation.claim_labels(pod))}
-    neighbours = [pod for query in selectors for pod in await kube.list(kinds.POD, namespace, labelSelector=query)]
-
-    nodes = {}
-    for name in {relocation.node_name(pod) for pod in (*pods, *neighbours)} - {""}:
-        # The operator may list nodes, but not get them.
-        for node in await kube.list(kinds.NODE, None, fieldSelector=f"metadata.name={name}"):
-            nodes[name] = node
-    return relocation.Neighbourhood(neighbours, nodes)
 
 
 async def replace_overlooked(kube: Kube, namespace: str, live: LiveChildren) -> None:

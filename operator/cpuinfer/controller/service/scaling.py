@@ -10,8 +10,8 @@ from cpuinfer.api.findings import Finding
 from cpuinfer.api.reasons import Outlook, Problem, Reason
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.spec import AuthSpec
+from cpuinfer.controller.common.live_children import identity
 from cpuinfer.controller.service.autoscalers import ScaleTarget
-from cpuinfer.controller.service.live_children import identity
 from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core import rollout
 from cpuinfer.core.cluster import Cluster, pull_secrets_of
@@ -54,22 +54,22 @@ def _addresses(pods: list[Json]) -> dict[str, str]:
     return {pod["metadata"]["name"]: url for pod in pods if (url := rollout.address(pod))}
 
 
-async def apply_fronts(scope: Scope, traffic: Traffic, auth: AuthSpec) -> None:
+async def apply_fronts(scope: Scope, traffic: Traffic, auth: AuthSpec, serving: RenderedPod) -> None:
     """Applies the waker and the router, with the keys of `auth`."""
     service = scope.service.with_spec(auth=auth)
-    for manifest in await front_objects(scope, service, traffic):
+    for manifest in await front_objects(scope, service, traffic, serving):
         with scope.attempt("apply the {} {}".format(*identity(manifest))):
             await scope.apply(manifest)
     scope.knows_fronts = True
 
 
-async def front_objects(scope: Scope, service: InferenceService, traffic: Traffic) -> list[Json]:
+async def front_objects(scope: Scope, service: InferenceService, traffic: Traffic, serving: RenderedPod) -> list[Json]:
     """Returns the manifests of the waker and the router, after reading what they depend on."""
     if not traffic.fronts:
         return []
     await scope.live.read_fronts()
     version = await _keys_version(scope, service)
-    return front.objects(service, traffic, version, _with_routers_account(scope), scope.context.settings)
+    return front.objects(service, traffic, serving.offer, version, _with_routers_account(scope), scope.context.settings)
 
 
 def _with_routers_account(scope: Scope) -> Cluster:

@@ -53,7 +53,7 @@ def conflict(host: str, rival: Json) -> Verdict:
         False,
         CONFLICT,
         f"The {rival['kind']} {metadata['name']} in the namespace {metadata['namespace']} already serves {host}/v1. "
-        f"Give this service another expose.host, or free that one.{other_controller}",
+        f"Choose another expose.host, or free that one.{other_controller}",
     )
 
 

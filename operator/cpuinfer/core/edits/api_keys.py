@@ -8,14 +8,20 @@ from cpuinfer.core.objects import secrets
 from cpuinfer.injected import guard
 
 
+def usable(secret: str, key: str, content: bytes, is_generated: bool) -> list[str]:
+    """Returns the keys in the file. Raises a Problem if it has none."""
+    if found := guard.split_keys(content):
+        return found
+    is_text = bool(guard.split_keys(content + b"\nkey"))
+    cause = "has only comments" if is_text else "is not UTF-8 text. It may have been saved as UTF-16"
+    way_out = "Delete the Secret to get a new key" if is_generated else "Save the keys as UTF-8, one a line"
+    raise Problem(Reason.InvalidApiKeys, f"The key {key} of the Secret {secret} {cause}. {way_out}.")
+
+
 def check(service: InferenceService, secret: str, key: str, content: bytes) -> None:
     """Raises a Problem for a file that admits nobody, or that the operator would overwrite."""
-    found, is_connection = guard.split_keys(content), secret == secrets.connection_name(service)
-    if not found:
-        is_text = bool(guard.split_keys(content + b"\nkey"))
-        cause = "has only comments" if is_text else "is not UTF-8 text. It may have been saved as UTF-16"
-        way_out = "Delete the Secret to get a new key" if is_connection else "Save the keys as UTF-8, one a line"
-        raise Problem(Reason.InvalidApiKeys, f"The key {key} of the Secret {secret} {cause}. {way_out}.")
+    is_connection = secret == secrets.connection_name(service)
+    found = usable(secret, key, content, is_connection)
     if is_connection and key == secrets.API_KEY and len(found) > 1 and service.spec.auth.api_key_secret_ref:
         raise Problem(
             Reason.InvalidSpec,

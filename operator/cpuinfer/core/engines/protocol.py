@@ -83,6 +83,8 @@ class Engine(Protocol):
     """Tells what becomes of chat requests to a model that has no chat template."""
     takes_prefix_router: bool
     """True if the router of `balancing: PrefixAware` can work with it."""
+    usual_batch: int
+    """The number of requests that it computes at once, unless `engine.maxNumSeqs` is set."""
 
     def reduce_listing(self, listing: Listing, *, adapter: bool) -> Listing:
         """Returns the listing with only the facts that `plan` reads. Raises a Problem for a malformed one."""

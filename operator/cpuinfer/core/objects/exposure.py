@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from cpuinfer.api import kinds, quantity
 from cpuinfer.api.base import Json
+from cpuinfer.api.gateway import Owner
 from cpuinfer.api.kinds import HOST_LABEL
-from cpuinfer.api.resource import InferenceService
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.objects.meta import child, compact, digest
 from cpuinfer.core.settings import Settings
@@ -20,40 +20,40 @@ class Certificate(NamedTuple):
     key: str
 
 
-def wanted_kind(service: InferenceService, cluster: Cluster, settings: Settings) -> kinds.Kind | None:
-    """Returns the kind of the outside address, or None if the service is to have none."""
-    wanted = service.spec.expose.type or settings.expose
+def wanted_kind(owner: Owner, cluster: Cluster, settings: Settings) -> kinds.Kind | None:
+    """Returns the kind of the outside address, or None if there is to be none."""
+    wanted = owner.spec.expose.type or settings.expose
     if wanted == "Auto":
         return kinds.ROUTE if kinds.ROUTE in cluster.served else None
     return next((kind for kind in kinds.EXPOSURES if kind.name == wanted), None)
 
 
-def exposure(service: InferenceService, kind: kinds.Kind, certificate: Certificate | None = None) -> Json:
-    expose = service.spec.expose
+def exposure(owner: Owner, kind: kinds.Kind, certificate: Certificate | None = None) -> Json:
+    expose = owner.spec.expose
     seconds = quantity.seconds(expose.timeout)
     if kind == kinds.ROUTE:
-        spec, annotations = _route(service, seconds, certificate)
+        spec, annotations = _route(owner, seconds, certificate)
     elif kind == kinds.INGRESS:
-        spec, annotations = _ingress(service, seconds)
+        spec, annotations = _ingress(owner, seconds)
     else:
-        spec, annotations = _http_route(service, seconds), {}
-    manifest = child(service, kind, service.name, spec=compact(spec))
+        spec, annotations = _http_route(owner, seconds), {}
+    manifest = child(owner, kind, owner.name, spec=compact(spec))
     metadata = manifest["metadata"]
     labels = expose.labels | metadata["labels"] | ({HOST_LABEL: digest(expose.host)} if expose.host else {})
     metadata |= compact({"labels": labels, "annotations": annotations | expose.annotations})
     return manifest
 
 
-def _route(service: InferenceService, seconds: int, certificate: Certificate | None) -> tuple[Json, dict[str, str]]:
-    host = service.spec.expose.host
+def _route(owner: Owner, seconds: int, certificate: Certificate | None) -> tuple[Json, dict[str, str]]:
+    host = owner.spec.expose.host
     tls = {"termination": "edge", "insecureEdgeTerminationPolicy": "Redirect"}
-    generated_label = f"{service.name}-{service.namespace}"
+    generated_label = f"{owner.name}-{owner.namespace}"
     too_long = not host and len(generated_label) > _DNS_LABEL_LIMIT
     spec = {
         "host": host,
-        "subdomain": f"{service.name}-{digest(generated_label)}" if too_long else None,
+        "subdomain": f"{owner.name}-{digest(generated_label)}" if too_long else None,
         "path": _PATH,
-        "to": {"kind": "Service", "name": service.name},
+        "to": {"kind": "Service", "name": owner.name},
         # The router matches a number against the pod's port, not the Service's.
         "port": {"targetPort": "http"},
         "tls": tls | ({"certificate": certificate.chain, "key": certificate.key} if certificate else {}),
@@ -65,9 +65,9 @@ def _route(service: InferenceService, seconds: int, certificate: Certificate | N
     }
 
 
-def _ingress(service: InferenceService, seconds: int) -> tuple[Json, dict[str, str]]:
-    expose = service.spec.expose
-    backend = {"service": {"name": service.name, "port": {"name": "http"}}}
+def _ingress(owner: Owner, seconds: int) -> tuple[Json, dict[str, str]]:
+    expose = owner.spec.expose
+    backend = {"service": {"name": owner.name, "port": {"name": "http"}}}
     paths = [{"path": _PATH, "pathType": "Prefix", "backend": backend}]
     tls = compact({"hosts": expose.host and [expose.host], "secretName": expose.tls and expose.tls.secret_ref.name})
     spec = {
@@ -87,11 +87,11 @@ def _ingress(service: InferenceService, seconds: int) -> tuple[Json, dict[str, s
     }
 
 
-def _http_route(service: InferenceService, seconds: int) -> Json:
-    expose = service.spec.expose
+def _http_route(owner: Owner, seconds: int) -> Json:
+    expose = owner.spec.expose
     rule = {
         "matches": [{"path": {"type": "PathPrefix", "value": _PATH}}],
-        "backendRefs": [{"name": service.name, "port": 80}],
+        "backendRefs": [{"name": owner.name, "port": 80}],
         "timeouts": None if expose.omit_timeout else {"request": f"{seconds}s"},
     }
     return {"parentRefs": expose.parent_refs, "hostnames": expose.host and [expose.host], "rules": [compact(rule)]}

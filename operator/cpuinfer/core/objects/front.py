@@ -1,12 +1,15 @@
 """What may stand in front of the servers: the waker of a service that sleeps, and the prefix-aware router."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from cpuinfer.api import kinds, quantity
 from cpuinfer.api.base import Json
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.spec import PodSpec
 from cpuinfer.core.cluster import ARCH_LABEL, Cluster
 from cpuinfer.core.objects import pod, workload
-from cpuinfer.core.objects.meta import child, labels, selector
+from cpuinfer.core.objects.meta import child, labels, literal, selector
 from cpuinfer.core.objects.secrets import KEYS_MOUNT, keys_volume
 from cpuinfer.core.pod_contract import DRAIN_SECONDS, KEYS, KEYS_FILE, PORT
 from cpuinfer.core.scaling.traffic import Traffic
@@ -31,8 +34,15 @@ def backend_name(service: InferenceService) -> str:
     return name(service, "servers")
 
 
+class Offer(NamedTuple):
+    """What the servers answer to, which the waker lists in their place."""
+
+    names: Sequence[str]
+    context: int
+
+
 def objects(
-    service: InferenceService, traffic: Traffic, keys_version: str, cluster: Cluster, settings: Settings
+    service: InferenceService, traffic: Traffic, offer: Offer, keys_version: str, cluster: Cluster, settings: Settings
 ) -> list[Json]:
     """Returns the waker, the router and what they need.
 
@@ -40,7 +50,7 @@ def objects(
     """
     manifests = [_backend(service)] if traffic.fronts else []
     if "waker" in traffic.fronts:
-        manifests.append(_deployment(service, "waker", traffic, _waker(service, cluster, settings)))
+        manifests.append(_deployment(service, "waker", traffic, _waker(service, offer, cluster, settings)))
     if "router" in traffic.fronts:
         manifests += _router_grants(service)
         manifests.append(_deployment(service, "router", traffic, _router(service, keys_version, cluster, settings)))
@@ -54,10 +64,16 @@ def _backend(service: InferenceService) -> Json:
     return manifest
 
 
-def _waker(service: InferenceService, cluster: Cluster, settings: Settings) -> Json:
+def _waker(service: InferenceService, offer: Offer, cluster: Cluster, settings: Settings) -> Json:
     hold_seconds = quantity.seconds(service.spec.expose.timeout)
+    names = [*offer.names, *(adapter.name for adapter in service.spec.model.adapters)]
     container = {
-        "args": [f"--backend=http://{backend_name(service)}.{service.namespace}.svc", f"--hold-seconds={hold_seconds}"],
+        "args": [
+            f"--backend=http://{backend_name(service)}.{service.namespace}.svc",
+            f"--hold-seconds={hold_seconds}",
+            *(f"--name={literal(name)}" for name in names),
+            f"--context={offer.context}",
+        ],
         # The limit has room for the most and the largest requests that it holds.
         "resources": {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"cpu": "500m", "memory": "384Mi"}},
         "readinessProbe": {"httpGet": {"path": "/health", "port": PORT}, "periodSeconds": 5, "timeoutSeconds": 5},

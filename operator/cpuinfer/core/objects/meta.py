@@ -5,8 +5,8 @@ import json
 from typing import Any
 
 from cpuinfer.api.base import Json
-from cpuinfer.api.kinds import COMPONENT_LABEL, INFERENCE_SERVICE, SERVICE_LABEL, Kind
-from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.kinds import COMPONENT_LABEL, Kind
+from cpuinfer.api.resource import Resource
 
 
 def digest(value: Any) -> str:
@@ -24,45 +24,46 @@ def compact(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value not in (None, [], {})}
 
 
-def selector(service: InferenceService, component: str = "server") -> dict[str, str]:
-    return {SERVICE_LABEL: service.name, COMPONENT_LABEL: component}
+def selector(owner: Resource, component: str | None = None) -> dict[str, str]:
+    """Returns the labels of one component's pods, by default of the owner's main one."""
+    return {owner.LABEL: owner.name, COMPONENT_LABEL: component or owner.COMPONENT}
 
 
-def selector_query(service: InferenceService, component: str = "server") -> str:
+def selector_query(owner: Resource, component: str | None = None) -> str:
     """The pods' selector, as a list request and `/scale` spell it."""
-    return ",".join(f"{label}={value}" for label, value in selector(service, component).items())
+    return ",".join(f"{label}={value}" for label, value in selector(owner, component).items())
 
 
-def labels(service: InferenceService, component: str = "server") -> dict[str, str]:
+def labels(owner: Resource, component: str | None = None) -> dict[str, str]:
     # The owner's labels are not copied: Argo CD would prune a child that carries its tracking label.
-    return selector(service, component) | {"app.kubernetes.io/managed-by": "cpuinfer"}
+    return selector(owner, component) | {"app.kubernetes.io/managed-by": "cpuinfer"}
 
 
-def child(service: InferenceService, kind: Kind, name: str, *, owned: bool = True, **body: Any) -> Json:
-    """Returns a manifest with the service's namespace and labels and, if `owned`, an owner reference to it."""
-    owner = {
-        "apiVersion": INFERENCE_SERVICE.api_version,
-        "kind": INFERENCE_SERVICE.name,
-        "name": service.name,
-        "uid": service.metadata.uid,
+def child(owner: Resource, kind: Kind, name: str, *, owned: bool = True, **body: Any) -> Json:
+    """Returns a manifest with the owner's namespace and labels and, if `owned`, an owner reference to it."""
+    reference = {
+        "apiVersion": owner.KIND.api_version,
+        "kind": owner.KIND.name,
+        "name": owner.name,
+        "uid": owner.metadata.uid,
         "controller": True,
     }
     metadata = {
         "name": name,
-        "namespace": service.namespace,
-        "labels": labels(service),
-        "ownerReferences": [owner] if owned and service.metadata.uid else None,
+        "namespace": owner.namespace,
+        "labels": labels(owner),
+        "ownerReferences": [reference] if owned and owner.metadata.uid else None,
     }
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": compact(metadata), **body}
 
 
-def is_ours(service: InferenceService, live: Json) -> bool:
-    """True if the object belongs to the service.
+def is_ours(owner: Resource, live: Json) -> bool:
+    """True if the object belongs to that service or gateway.
 
     Its controller decides. Where it has none, as with a retained claim or a restored backup, its label does.
     """
     metadata = live["metadata"]
-    for owner in metadata.get("ownerReferences", []):
-        if owner.get("controller"):
-            return bool((owner["kind"], owner["name"]) == (INFERENCE_SERVICE.name, service.name))
-    return bool(metadata.get("labels", {}).get(SERVICE_LABEL) == service.name)
+    for reference in metadata.get("ownerReferences", []):
+        if reference.get("controller"):
+            return bool((reference["kind"], reference["name"]) == (owner.KIND.name, owner.name))
+    return bool(metadata.get("labels", {}).get(owner.LABEL) == owner.name)

@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from cpuinfer.api import kinds
+from cpuinfer.api import gateway_metrics, kinds
 from cpuinfer.api.base import Json
-from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.gateway import Gateway
+from cpuinfer.api.resource import InferenceService, Resource
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.engines.protocol import MetricNames
 from cpuinfer.core.objects.meta import child, selector
@@ -13,6 +14,7 @@ from cpuinfer.core.settings import Settings
 from cpuinfer.injected.guard import IN_FLIGHT_METRIC
 
 SERIES_LABEL = "inference_service"
+GATEWAY_SERIES_LABEL = "inference_gateway"
 
 
 class _Alert(NamedTuple):
@@ -27,23 +29,34 @@ def objects(
     service: InferenceService, metrics: MetricNames, traffic: Traffic, cluster: Cluster, settings: Settings
 ) -> list[Json]:
     """Returns those of the two objects whose kinds the cluster serves."""
-    specs = {kinds.SERVICE_MONITOR: _monitor(service, traffic), kinds.ALERT_RULES: _rules(service, metrics)}
+    backend = {kinds.BACKEND_LABEL: "true"} if traffic.fronts else {}
+    monitor = _monitor(service, SERIES_LABEL, selector(service) | backend, {"port": "http"})
+    return _served(service, monitor, _rules(service, SERIES_LABEL, _alerts(metrics)), cluster, settings)
+
+
+def gateway_objects(gateway: Gateway, cluster: Cluster, settings: Settings) -> list[Json]:
+    # Prometheus also finds the ports of a pod that its Service does not have.
+    monitor = _monitor(gateway, GATEWAY_SERIES_LABEL, selector(gateway), {"targetPort": "metrics"})
+    return _served(gateway, monitor, _rules(gateway, GATEWAY_SERIES_LABEL, _gateway_alerts()), cluster, settings)
+
+
+def _served(owner: Resource, monitor: Json, rules: Json, cluster: Cluster, settings: Settings) -> list[Json]:
+    specs = {kinds.SERVICE_MONITOR: monitor, kinds.ALERT_RULES: rules}
     served = [kind for kind in specs if settings.monitoring and kind in cluster.served]
-    manifests = [child(service, kind, service.name, spec=specs[kind]) for kind in served]
+    manifests = [child(owner, kind, owner.name, spec=specs[kind]) for kind in served]
     for manifest in manifests:
         manifest["metadata"]["labels"] = {**settings.monitoring_labels, **manifest["metadata"]["labels"]}
     return manifests
 
 
-def _monitor(service: InferenceService, traffic: Traffic) -> Json:
-    backend = {kinds.BACKEND_LABEL: "true"} if traffic.fronts else {}
-    naming = {"action": "replace", "targetLabel": SERIES_LABEL, "replacement": service.name}
-    endpoint = {"port": "http", "path": "/metrics", "interval": "15s", "relabelings": [naming]}
-    return {"selector": {"matchLabels": selector(service) | backend}, "endpoints": [endpoint]}
+def _monitor(owner: Resource, series_label: str, labels: dict[str, str], port: Json) -> Json:
+    naming = {"action": "replace", "targetLabel": series_label, "replacement": owner.name}
+    endpoint = port | {"path": "/metrics", "interval": "15s", "relabelings": [naming]}
+    return {"selector": {"matchLabels": labels}, "endpoints": [endpoint]}
 
 
-def _rules(service: InferenceService, metrics: MetricNames) -> Json:
-    ours = {"namespace": service.namespace, SERIES_LABEL: service.name}
+def _rules(owner: Resource, series_label: str, alerts: list[_Alert]) -> Json:
+    ours = {"namespace": owner.namespace, series_label: owner.name}
     matchers = ",".join(f'{label}="{value}"' for label, value in ours.items())
     rules = [
         {
@@ -51,11 +64,32 @@ def _rules(service: InferenceService, metrics: MetricNames) -> Json:
             "expr": alert.query.replace("OURS", matchers),
             "for": alert.duration,
             "labels": {"severity": "warning", **ours},
-            "annotations": {"summary": f"{service.namespace}/{service.name}: {alert.summary}"},
+            "annotations": {"summary": f"{owner.namespace}/{owner.name}: {alert.summary}"},
         }
-        for alert in _alerts(metrics)
+        for alert in alerts
     ]
     return {"groups": [{"name": "cpuinfer", "rules": rules}]}
+
+
+def _gateway_alerts() -> list[_Alert]:
+    def by_model(matchers: str) -> str:
+        return f"sum by (model) (rate({gateway_metrics.REQUESTS}_total{{{matchers}}}[5m]))"
+
+    failures = by_model('OURS,status=~"5.."')
+    return [
+        _Alert(
+            "CpuInferenceGatewayRequestsFailing",
+            f"{failures} / {by_model('OURS')} > 0.05",
+            "10m",
+            "More than 5% of the requests for a model fail. See the Ready condition of its services.",
+        ),
+        _Alert(
+            "CpuInferenceGatewayConfigRejected",
+            f"{gateway_metrics.CONFIG_REJECTED}{{OURS}} > 0",
+            "5m",
+            "A pod cannot use its configuration, so new keys and revocations do not reach it. See its log.",
+        ),
+    ]
 
 
 def _alerts(metrics: MetricNames) -> list[_Alert]:

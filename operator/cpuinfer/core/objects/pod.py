@@ -1,6 +1,7 @@
-"""What the server's pods and the Jobs' pods share: security, scheduling and the container that fetches."""
+"""What all pods share: security, scheduling and the container that fetches."""
 
 from cpuinfer.api.base import Json
+from cpuinfer.api.gateway import Owner
 from cpuinfer.api.kinds import CLAIM_LABEL_PREFIX, GROUP
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.resource import InferenceService
@@ -25,7 +26,7 @@ _AWS_SETTINGS = ("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL", "AWS_S3
 
 
 def template(
-    service: InferenceService,
+    owner: Owner,
     cluster: Cluster,
     settings: Settings,
     component: str,
@@ -33,9 +34,9 @@ def template(
     spec: Json,
 ) -> Json:
     """Completes a pod's spec with the user's `pod` section and the `restricted` standard."""
-    pod = service.spec.pod
+    pod = owner.spec.pod
     claim_labels = {_claim_label(name): "mounted" for name in single_node_claims}
-    own_labels = labels(service, component) | claim_labels
+    own_labels = labels(owner, component) | claim_labels
     if taken := sorted(key for key in pod.labels | pod.annotations if key.partition("/")[0].endswith(GROUP)):
         raise Problem(Reason.InvalidSpec, f"pod.labels or pod.annotations sets {taken[0]}, which is ours. Remove it.")
     own_volumes = {volume["name"] for volume in spec["volumes"]}
@@ -56,8 +57,8 @@ def template(
         "tolerations": pod.tolerations,
         "priorityClassName": pod.priority_class_name,
         "serviceAccountName": pod.service_account_name,
-        "imagePullSecrets": [{"name": name} for name in _pull_secrets(service, cluster, settings)],
-        "securityContext": _security_context(service, cluster, spec.get("securityContext", {})),
+        "imagePullSecrets": [{"name": name} for name in _pull_secrets(owner, cluster, settings)],
+        "securityContext": _security_context(owner, cluster, spec.get("securityContext", {})),
         "automountServiceAccountToken": False,
         # A Service named vllm would inject VLLM_PORT=tcp://..., which crashes vLLM.
         "enableServiceLinks": False,
@@ -66,24 +67,25 @@ def template(
     return {"metadata": compact(metadata), "spec": _with_one_volume_per_claim(compact(spec | completed))}
 
 
-def _pull_secrets(service: InferenceService, cluster: Cluster, settings: Settings) -> list[str]:
-    named = [*(secret.name for secret in service.spec.runtime.image_pull_secrets), *settings.helper_pull_secrets]
+def _pull_secrets(owner: Owner, cluster: Cluster, settings: Settings) -> list[str]:
+    for_engine = owner.spec.runtime.image_pull_secrets if isinstance(owner, InferenceService) else []
+    named = [*(secret.name for secret in for_engine), *settings.helper_pull_secrets]
     if not named:
         return []
     # Kubernetes adds the ServiceAccount's pull secrets only to a pod that names none.
-    inherited = cluster.account_pull_secrets.get(service.spec.pod.service_account_name or DEFAULT_ACCOUNT, ())
+    inherited = cluster.account_pull_secrets.get(owner.spec.pod.service_account_name or DEFAULT_ACCOUNT, ())
     return list(dict.fromkeys([*named, *inherited]))
 
 
-def _security_context(service: InferenceService, cluster: Cluster, planned: Json) -> Json:
-    pod = service.spec.pod
+def _security_context(owner: Owner, cluster: Cluster, planned: Json) -> Json:
+    pod = owner.spec.pod
     chosen = planned | pod.security_context
     defaults: Json = {
         "runAsNonRoot": True,
         "seccompProfile": {"type": "RuntimeDefault"},
         "fsGroupChangePolicy": "OnRootMismatch",
     }
-    if not cluster.assigns_identity(service.namespace):
+    if not cluster.assigns_identity(owner.namespace):
         defaults |= {"runAsUser": _USER, "fsGroup": _USER}
     elif any(key in chosen or key in pod.container_security_context for key in ("runAsUser", "fsGroup")):
         # Such a pod may need the anyuid SCC, which refuses any seccomp profile. The v2 SCCs put this one back.
@@ -120,9 +122,9 @@ def _with_one_volume_per_claim(spec: Json) -> Json:
     return spec | compact(changed)
 
 
-def container(service: InferenceService, env: dict[str, str], mounts: list[Json], fields: Json) -> Json:
+def container(owner: Owner, env: dict[str, str], mounts: list[Json], fields: Json) -> Json:
     """Completes a container with the user's variables and mounts, and the `restricted` standard."""
-    pod = service.spec.pod
+    pod = owner.spec.pod
     theirs = {variable.name: variable.to_json() for variable in pod.env}
     ours = [{"name": name, "value": literal(value)} for name, value in env.items()] + fields.get("env", [])
     security = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}, "readOnlyRootFilesystem": True}

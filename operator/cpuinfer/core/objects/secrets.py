@@ -1,21 +1,24 @@
 """The connection Secret, and the copy of the administrator's token."""
 
 import base64
+from secrets import token_hex
 
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
+from cpuinfer.api.gateway import Owner
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.core.objects.meta import child
 from cpuinfer.core.objects.workload import internal_url
 from cpuinfer.core.pod_contract import KEYS, KEYS_FILE
 
 API_KEY = "OPENAI_API_KEY"
+MODEL = "MODEL"
 SHARED_TOKEN_KEY = "HF_TOKEN"
 KEYS_MOUNT = {"name": "api-keys", "mountPath": KEYS, "readOnly": True}
 
 
-def connection_name(service: InferenceService) -> str:
-    return f"{service.name}-connection"
+def connection_name(owner: Owner) -> str:
+    return f"{owner.name}-connection"
 
 
 def token_copy_name(service: InferenceService) -> str:
@@ -35,13 +38,20 @@ def keys_volume(service: InferenceService) -> Json:
 
 def connection(service: InferenceService, model: str, key: str) -> Json:
     """Returns the Secret that gives a client the URL, the API key and the model's name."""
-    values = {"OPENAI_BASE_URL": f"{internal_url(service)}/v1", API_KEY: key, "MODEL": model}
-    return _secret(service, connection_name(service), values)
+    return secret(service, connection_name(service), client_variables(service, key) | {MODEL: model})
+
+
+def client_variables(owner: Owner, key: str) -> dict[str, str]:
+    return {"OPENAI_BASE_URL": f"{internal_url(owner)}/v1", API_KEY: key}
+
+
+def new_key() -> str:
+    return f"sk-{token_hex(24)}"
 
 
 def token_copy(service: InferenceService, token: str) -> Json:
     """Returns the Secret that brings the administrator's Hub token into the service's namespace."""
-    return _secret(service, token_copy_name(service), {SHARED_TOKEN_KEY: token})
+    return secret(service, token_copy_name(service), {SHARED_TOKEN_KEY: token})
 
 
 def read(secret: Json | None, key: str) -> bytes:
@@ -49,6 +59,6 @@ def read(secret: Json | None, key: str) -> bytes:
     return base64.b64decode((secret or {}).get("data", {}).get(key, ""))
 
 
-def _secret(service: InferenceService, name: str, values: dict[str, str]) -> Json:
+def secret(owner: Owner, name: str, values: dict[str, str]) -> Json:
     data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
-    return child(service, kinds.SECRET, name, data=data)
+    return child(owner, kinds.SECRET, name, data=data)

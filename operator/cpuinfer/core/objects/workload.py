@@ -2,6 +2,7 @@
 
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
+from cpuinfer.api.gateway import Owner
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.core.objects.meta import child, selector
 from cpuinfer.core.pod_contract import PORT
@@ -26,20 +27,20 @@ def deployment(service: InferenceService, template: Json, replicas: int) -> Json
     return child(service, kinds.DEPLOYMENT, service.name, spec=spec)
 
 
-def cluster_service(service: InferenceService, component: str = "server") -> Json:
+def cluster_service(owner: Owner, component: str | None = None) -> Json:
     """Returns the main Service, which selects the pods of that component."""
     port = {"name": "http", "port": 80, "targetPort": PORT, "protocol": "TCP"}
-    return child(service, kinds.SERVICE, service.name, spec={"selector": selector(service, component), "ports": [port]})
+    return child(owner, kinds.SERVICE, owner.name, spec={"selector": selector(owner, component), "ports": [port]})
 
 
-def internal_url(service: InferenceService) -> str:
-    return f"http://{service.name}.{service.namespace}.svc"
+def internal_url(owner: Owner) -> str:
+    return f"http://{owner.name}.{owner.namespace}.svc"
 
 
-def disruption_budget(service: InferenceService) -> Json:
+def disruption_budget(owner: Owner) -> Json:
     spec = {
-        "selector": {"matchLabels": selector(service)},
+        "selector": {"matchLabels": selector(owner)},
         "maxUnavailable": 1,
         "unhealthyPodEvictionPolicy": "AlwaysAllow",
     }
-    return child(service, kinds.BUDGET, service.name, spec=spec)
+    return child(owner, kinds.BUDGET, owner.name, spec=spec)

@@ -1,14 +1,16 @@
 """Turns the outcome of a pass into conditions. Nothing else writes one."""
 
 from datetime import datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cpuinfer.api.findings import Finding
 from cpuinfer.api.reasons import Outlook, Reason
-from cpuinfer.api.status import Condition, Status
+from cpuinfer.api.status import BaseStatus, Condition
 
 # Time for a cluster autoscaler or a provisioner to act before a person is called.
 PATIENCE = timedelta(minutes=10)
+
+AnyStatus = TypeVar("AnyStatus", bound=BaseStatus)
 
 
 class Verdict(NamedTuple):
@@ -20,8 +22,13 @@ class Verdict(NamedTuple):
 
 
 def summarise(
-    previous: Status, generation: int, now: datetime, finding: Finding, ready_replicas: int, others: dict[str, Verdict]
-) -> Status:
+    previous: AnyStatus,
+    generation: int,
+    now: datetime,
+    finding: Finding,
+    ready_replicas: int,
+    others: dict[str, Verdict],
+) -> AnyStatus:
     """Returns the previous status, with the conditions for this finding."""
     outlook = finding.reason.outlook
     verdicts = {"Ready": Verdict(outlook is Outlook.FINE, finding.reason.name, finding.message)}
@@ -40,7 +47,7 @@ def summarise(
     )
 
 
-def is_stalled(previous: Status, generation: int, now: datetime, reason: Reason) -> bool:
+def is_stalled(previous: BaseStatus, generation: int, now: datetime, reason: Reason) -> bool:
     """True if only a person can help: at once for some reasons, and for others once they have lasted."""
     if since := _waiting_since(previous, generation, now, reason):
         was_stalled = _continues(previous.condition("Stalled"), generation, reason)
@@ -48,7 +55,7 @@ def is_stalled(previous: Status, generation: int, now: datetime, reason: Reason)
     return reason.outlook is Outlook.STALLED
 
 
-def kept(previous: Status, *types: str) -> dict[str, Verdict]:
+def kept(previous: BaseStatus, *types: str) -> dict[str, Verdict]:
     """Returns the conditions of those types as they were, for a pass that has learnt nothing new of them."""
     conditions = (condition for condition in previous.conditions if condition.type in types)
     return {old.type: Verdict(old.status == "True", old.reason, old.message) for old in conditions}
@@ -58,7 +65,7 @@ def timestamp(now: datetime) -> str:
     return now.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _waiting_since(previous: Status, generation: int, now: datetime, reason: Reason) -> str | None:
+def _waiting_since(previous: BaseStatus, generation: int, now: datetime, reason: Reason) -> str | None:
     if reason.outlook is not Outlook.WAITING:
         return None
     if previous.waiting_since and _continues(previous.condition("Ready"), generation, reason):
@@ -70,7 +77,7 @@ def _continues(earlier: Condition | None, generation: int, reason: Reason) -> bo
     return earlier is not None and (earlier.reason, earlier.observed_generation) == (reason.name, generation)
 
 
-def _condition(previous: Status, generation: int, now: datetime, type: str, verdict: Verdict) -> Condition:
+def _condition(previous: BaseStatus, generation: int, now: datetime, type: str, verdict: Verdict) -> Condition:
     earlier = previous.condition(type)
     since = timestamp(now)
     if earlier and earlier.status == str(verdict.holds):

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from cpuinfer.api import quantity
 from cpuinfer.api.base import Json, Model
 from cpuinfer.api.findings import Finding
+from cpuinfer.api.gateway import Gateway
 from cpuinfer.api.listing import Failure, Progress
 from cpuinfer.api.reasons import Reason
 from cpuinfer.core import rollout
@@ -35,7 +36,7 @@ _CLAIM_AWAITED = re.compile(rf'{_CLAIM_UNBOUND}|waiting for ephemeral volume|per
 _PROVISIONING_TIME = timedelta(minutes=1)
 # A rejected pod stays until it is collected, long after its cause may have gone.
 _REJECTION_TIME = timedelta(minutes=10)
-_HELPER_CONTAINERS = (FETCH_CONTAINER, SIDECAR, *front.COMPONENTS)
+_HELPER_CONTAINERS = (FETCH_CONTAINER, SIDECAR, Gateway.COMPONENT, *front.COMPONENTS)
 _HELPER_ADVICE = (
     "If its registry needs a password, name a pull secret in the chart's helperPullSecrets and create that Secret "
     "in this namespace. Otherwise mirror the image and set the chart's helperImage."
@@ -201,11 +202,11 @@ def crashed(seen: Observed) -> Finding | None:
     return None
 
 
-def sidecar_crashed(seen: Observed) -> Finding | None:
-    for container in containers(seen.pods, SIDECAR):
-        if exit := container.failure:
+def helper_crashed(seen: Observed) -> Finding | None:
+    for container in containers(seen.pods):
+        if container.name in (SIDECAR, Gateway.COMPONENT) and (exit := container.failure):
             ending = seen.exit_logs.get(container.key, "").strip().rpartition("\n")[2] or exit.get("reason", "")
-            fact = f"The container {SIDECAR} exited with code {exit['exitCode']}: {quote(ending)}"
+            fact = f"The container {container.name} exited with code {exit['exitCode']}: {quote(ending)}"
             return advise(Reason.Crashed, fact, "Check that the chart's helperImage is of the operator's version.")
     return None
 
@@ -298,7 +299,7 @@ FAULTS = (
     image_pull_failed,
     cannot_start,
     fetch_failed,
-    sidecar_crashed,
+    helper_crashed,
     crashed,
     guard_objects,
     not_admitted,

@@ -8,7 +8,7 @@ from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.engines.llamacpp import command, crashes, facts, logs, planner
-from cpuinfer.core.engines.llamacpp.memory import MOST_SLOTS, USUAL_BATCH_TOKENS
+from cpuinfer.core.engines.llamacpp.memory import MOST_SLOTS, USUAL_BATCH_TOKENS, USUAL_SLOTS
 from cpuinfer.core.engines.protocol import Change, EnginePlan, MetricNames
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.weights import Weights
@@ -23,6 +23,7 @@ class LlamaCpp:
         "Set model.chatTemplate for them."
     )
     takes_prefix_router = False
+    usual_batch = USUAL_SLOTS
     metrics = MetricNames(
         running=command.RUNNING_METRIC,
         waiting="llamacpp:requests_deferred",

@@ -10,6 +10,7 @@ from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.engines.protocol import Change, EnginePlan, MetricNames
 from cpuinfer.core.engines.vllm import command, config_facts, crashes, images, logs, obstacles, planner, tuning
+from cpuinfer.core.engines.vllm.memory import USUAL_BATCH_REQUESTS
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.weights import Weights
 
@@ -20,6 +21,7 @@ class Vllm:
     root_note = images.NEEDS_ROOT
     no_template_note = "The model has no chat template, so chat requests are refused. Set model.chatTemplate for them."
     takes_prefix_router = True
+    usual_batch = USUAL_BATCH_REQUESTS
     metrics = MetricNames(
         running="vllm:num_requests_running",
         waiting="vllm:num_requests_waiting",

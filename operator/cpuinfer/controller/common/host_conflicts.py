@@ -1,4 +1,4 @@
-"""Gives a host to one service. Whose it is stands in the cluster: it is the one whose object has that host."""
+"""Gives a host to one service or gateway. The cluster tells whose it is: the one whose object has that host."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -6,10 +6,11 @@ from contextlib import asynccontextmanager
 
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
+from cpuinfer.api.gateway import Gateway
 from cpuinfer.api.kinds import HOST_LABEL
-from cpuinfer.api.resource import ServiceKey
-from cpuinfer.api.status import Status
-from cpuinfer.controller.service.scope import Scope
+from cpuinfer.api.resource import InferenceService, ServiceKey
+from cpuinfer.api.status import BaseStatus
+from cpuinfer.controller.common.scope import BaseScope
 from cpuinfer.core.children import host_conflicts
 from cpuinfer.core.status.conditions import Verdict
 
@@ -18,39 +19,40 @@ _LIST_SECONDS = 5
 
 
 @asynccontextmanager
-async def claim_host(scope: Scope, wanted: Json) -> AsyncIterator[Verdict | None]:
+async def claim_host(scope: BaseScope, wanted: Json) -> AsyncIterator[Verdict | None]:
     """Yields the conflict, if there is one. No other pass claims that host until the block ends."""
-    host = scope.service.spec.expose.host
+    host = scope.owner.spec.expose.host
     if not host:
         yield None
         return
-    async with scope.context.host_locks.setdefault(host, asyncio.Lock()):
+    async with scope.context.shared.host_locks.setdefault(host, asyncio.Lock()):
         holder = await _holder(scope, host, wanted)
         yield host_conflicts.conflict(host, holder) if holder else None
 
 
-async def _holder(scope: Scope, host: str, wanted: Json) -> Json | None:
+async def _holder(scope: BaseScope, host: str, wanted: Json) -> Json | None:
     context, served = scope.context, [kind for kind in kinds.EXPOSURES if kind in scope.cluster.served]
-    selector = f"{HOST_LABEL}={wanted['metadata']['labels'][HOST_LABEL]},{kinds.SERVICE_LABEL}"
+    selector = f"{HOST_LABEL}={wanted['metadata']['labels'][HOST_LABEL]},{kinds.COMPONENT_LABEL}"
     namespaces = context.settings.watched_namespaces or ("",)
     lists = await asyncio.gather(*(_list(scope, kind, name, selector) for kind in served for name in namespaces))
-    rivals = [live for found in lists for live in found if _service_key(live) != scope.key]
+    rivals = [live for found in lists for live in found if _owner(live) != _owner(wanted)]
     # Not from those lists: what an earlier release made has no host label yet.
     own = [live for live in scope.live if live["kind"] in _KINDS and host_conflicts.host_of(live) == host]
 
     holder = host_conflicts.holder(wanted, own, rivals) or await _absent_holder(scope, host, wanted, rivals)
     if holder:
-        context.contested_hosts[host] = holder
-        context.referrers.add(scope.key, (_KINDS[holder["kind"]], *_service_key(holder)))
+        context.shared.contested_hosts[host] = holder
+        context.referrers.add(scope.key, (_KINDS[holder["kind"]], *_owner(holder)[1]))
         scope.look_again = True
     else:
         for rival in rivals:
             if host_conflicts.contend(wanted, rival):
-                context.queue.add(_service_key(rival))
+                kind, key = _owner(rival)
+                context.shared.queues[kind].add(key)
     return holder
 
 
-async def _list(scope: Scope, kind: kinds.Kind, namespace: str, selector: str) -> list[Json]:
+async def _list(scope: BaseScope, kind: kinds.Kind, namespace: str, selector: str) -> list[Json]:
     with scope.attempt_optional(f"look for another {kind.name} with this host"):
         async with asyncio.timeout(_LIST_SECONDS):
             found = await scope.context.kube.list_cached(kind, namespace, labelSelector=selector)
@@ -58,29 +60,32 @@ async def _list(scope: Scope, kind: kinds.Kind, namespace: str, selector: str) -
     return []
 
 
-async def _absent_holder(scope: Scope, host: str, wanted: Json, rivals: list[Json]) -> Json | None:
+async def _absent_holder(scope: BaseScope, host: str, wanted: Json, rivals: list[Json]) -> Json | None:
     """Returns the last holder of the host, if its service still wants it.
 
     A service keeps its host while its object is gone for a moment, as when it waits for its pods to check keys.
     """
-    last = scope.context.contested_hosts.get(host)
-    if not last or _service_key(last) == scope.key or not host_conflicts.contend(wanted, last):
+    last = scope.context.shared.contested_hosts.get(host)
+    if not last or _owner(last) == _owner(wanted) or not host_conflicts.contend(wanted, last):
         return None
-    if _service_key(last) not in map(_service_key, rivals):
-        manifest = await scope.context.kube.get(kinds.INFERENCE_SERVICE, *_service_key(last))
+    if _owner(last) not in map(_owner, rivals):
+        kind, key = _owner(last)
+        manifest = await scope.context.kube.get(kind, *key)
         if manifest and _still_wants(manifest, host):
             return last
-    del scope.context.contested_hosts[host]
+    del scope.context.shared.contested_hosts[host]
     return None
 
 
 def _still_wants(manifest: Json, host: str) -> bool:
-    exposed = Status.model_validate(manifest.get("status", {})).condition("Exposed")
+    exposed = BaseStatus.model_validate(manifest.get("status", {})).condition("Exposed")
     if "deletionTimestamp" in manifest["metadata"] or not exposed or exposed.reason == host_conflicts.CONFLICT:
         return False
     expose = manifest["spec"].get("expose", {})
     return bool(expose.get("host") == host and expose.get("type") != "None")
 
 
-def _service_key(live: Json) -> ServiceKey:
-    return live["metadata"]["namespace"], live["metadata"]["labels"][kinds.SERVICE_LABEL]
+def _owner(live: Json) -> tuple[kinds.Kind, ServiceKey]:
+    metadata = live["metadata"]
+    resource = InferenceService if kinds.SERVICE_LABEL in metadata["labels"] else Gateway
+    return resource.KIND, (metadata["namespace"], metadata["labels"].get(resource.LABEL, ""))

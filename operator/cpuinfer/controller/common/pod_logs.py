@@ -5,10 +5,10 @@ from contextlib import suppress
 from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS, Kube
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
-from cpuinfer.controller.service.rescheduling import read_neighbourhood
+from cpuinfer.core import rollout
 from cpuinfer.core.objects.pod import FETCH_CONTAINER
 from cpuinfer.core.pod_contract import has_guard
-from cpuinfer.core.rollout import claim_names
+from cpuinfer.core.status import relocation
 from cpuinfer.core.status.diagnosis import Container, Observed, containers
 
 # The cause of a failed start stands up to 160 lines above the end, and each further worker repeats it.
@@ -37,7 +37,7 @@ class PodLogs:
                 running_logs[container.key] = await self._log(namespace, container, lines, previous=False)
 
         pending = [pod for pod in pods if pod.get("status", {}).get("phase") == "Pending"]
-        names = sorted({name for pod in pending for name in claim_names(pod)})
+        names = sorted({name for pod in pending for name in rollout.claim_names(pod)})
         claims = [claim for name in names if (claim := await self._kube.get(kinds.CLAIM, namespace, name))]
         warnings = [event for subject in (*pending, *claims) for event in await self.warnings(subject)]
         neighbourhood = await read_neighbourhood(self._kube, namespace, pods)
@@ -70,6 +70,20 @@ class PodLogs:
             # The kubelet sends this with status 200.
             return "" if text.startswith("unable to retrieve container logs") else text
         return ""
+
+
+async def read_neighbourhood(kube: Kube, namespace: str, pods: list[Json]) -> relocation.Neighbourhood:
+    """Reads the nodes of those pods, and the other pods that use their claims."""
+    unplaced = (pod for pod in pods if rollout.scheduling_failure(pod))
+    selectors = {",".join(sorted(labels)) for pod in unplaced if (labels := relocation.claim_labels(pod))}
+    neighbours = [pod for query in selectors for pod in await kube.list(kinds.POD, namespace, labelSelector=query)]
+
+    nodes = {}
+    for name in {relocation.node_name(pod) for pod in (*pods, *neighbours)} - {""}:
+        # The operator may list nodes, but not get them.
+        for node in await kube.list(kinds.NODE, None, fieldSelector=f"metadata.name={name}"):
+            nodes[name] = node
+    return relocation.Neighbourhood(neighbours, nodes)
 
 
 def _running_lines(container: Container) -> int:

@@ -1,29 +1,26 @@
-"""A service's children as the API server has them, and the writes that change them."""
+"""The children of a service or a gateway as the API server has them, and the writes that change them."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
-from typing import Self
 
 from cpuinfer.adapters.kubernetes import FIELD_MANAGER, TRANSIENT_ERRORS, ApiError, Kube
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.reasons import Problem, Reason
-from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.resource import Resource
 from cpuinfer.core import rollout
 from cpuinfer.core.children import drift, ownership
 from cpuinfer.core.children.repairs import Identity, Repairs, blame
 from cpuinfer.core.cluster import Cluster
-from cpuinfer.core.objects import cache, front, secrets
 from cpuinfer.core.objects.meta import is_ours
 from cpuinfer.core.status import diagnosis
 
 log = logging.getLogger(__name__)
 
-_LISTED = (kinds.REVISION, kinds.POD, kinds.JOB, kinds.CONFIG_MAP)
 _KINDS = {kind.name: kind for kind in kinds.CHILDREN}
 _REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 # Server-side apply reports an unknown or mistyped field as an internal error.
@@ -36,50 +33,35 @@ def identity(manifest: Json) -> Identity:
     return manifest["kind"], manifest["metadata"]["name"]
 
 
+def named_after(owner: Resource, cluster: Cluster) -> list[tuple[kinds.Kind, str]]:
+    """Returns the children that a service and a gateway both may have, which are named like their owner."""
+    optional = [kind for kind in (*kinds.EXPOSURES, *kinds.MONITORS) if kind in cluster.served]
+    return [(kind, owner.name) for kind in (kinds.DEPLOYMENT, kinds.SERVICE, kinds.BUDGET, *optional)]
+
+
 class LiveChildren:
     """The children that one pass has read.
 
     A kind that could not be read raises its error for whoever asks about it, and troubles nobody else.
     """
 
-    def __init__(self, kube: Kube, service: InferenceService, repairs: Repairs) -> None:
-        self._kube, self._service, self._repairs = kube, service, repairs
+    def __init__(self, kube: Kube, owner: Resource, repairs: Repairs) -> None:
+        self._kube, self._owner, self._repairs = kube, owner, repairs
         self._objects: dict[Identity, Json] = {}
         self._errors: dict[str, Exception] = {}
-        self._has_fronts = False
 
-    @classmethod
-    async def read(cls, kube: Kube, service: InferenceService, cluster: Cluster, repairs: Repairs) -> Self:
-        """Reads the children.
+    async def read(self, named: Iterable[tuple[kinds.Kind, str]], listed: Iterable[kinds.Kind] = ()) -> None:
+        """Reads those objects, and the owner's objects of those kinds.
 
         Fixed names are read without a selector, so that somebody else's object of that name is seen too.
         """
-        optional = [kind for kind in (*kinds.EXPOSURES, *kinds.MONITORS) if kind in cluster.served]
-        named = [
-            *((kind, service.name) for kind in (kinds.DEPLOYMENT, kinds.SERVICE, kinds.BUDGET, *optional)),
-            (kinds.SERVICE, front.backend_name(service)),
-            (kinds.CLAIM, cache.own_claim_name(service)),
-            (kinds.SECRET, secrets.connection_name(service)),
-            (kinds.SECRET, secrets.token_copy_name(service)),
-        ]
-        live = cls(kube, service, repairs)
-        await asyncio.gather(*(live._read(kind, name) for kind, name in named), *map(live._read, _LISTED))
-        if (kinds.SERVICE.name, front.backend_name(service)) in live._objects:
-            await live.read_fronts()
-        return live
-
-    async def read_fronts(self) -> None:
-        """Reads the objects of the waker and the router. Most services have none, and are spared these requests."""
-        if not self._has_fronts:
-            self._has_fronts = True
-            named = [(kinds.DEPLOYMENT, "waker"), *((kind, "router") for kind in (kinds.DEPLOYMENT, *kinds.GRANTS))]
-            await asyncio.gather(*(self._read(kind, front.name(self._service, component)) for kind, component in named))
+        await asyncio.gather(*(self._read(kind, name) for kind, name in named), *map(self._read, listed))
 
     def __iter__(self) -> Iterator[Json]:
         return iter(self._objects.values())
 
     def get(self, kind: kinds.Kind, name: str) -> Json | None:
-        """Returns the object if it exists and belongs to the service."""
+        """Returns the object if it exists and belongs to the owner."""
         live = self._find((kind.name, name))
         return live if live and self._is_ours(live) else None
 
@@ -96,11 +78,11 @@ class LiveChildren:
     def check_free(self, manifest: Json) -> None:
         """Raises NameConflict if somebody else's object has that name."""
         live = self._find(identity(manifest))
-        if live and not is_ours(self._service, live):
-            kind, name = identity(manifest)
+        if live and not is_ours(self._owner, live):
+            (kind, name), noun = identity(manifest), self._owner.NOUN
             raise Problem(
                 Reason.NameConflict,
-                f"The {kind} {name} exists and does not belong to this service. Delete it, or rename the service.",
+                f"The {kind} {name} exists and does not belong to this {noun}. Delete it, or rename the {noun}.",
             )
 
     async def dry_run(self, manifest: Json) -> None:
@@ -109,11 +91,17 @@ class LiveChildren:
         manifest, live = drift.stamped(manifest), self._find(identity(manifest))
         if live and not drift.differences(manifest, live):
             return
-        if live and ownership.has_earlier_owner(self._service, live):
+        if live and ownership.has_earlier_owner(self._owner, live):
             # An object cannot have two controllers, and the earlier one is not removed until the spec is accepted.
             manifest["metadata"].pop("ownerReferences", None)
         with _refusals():
             await self._kube.dry_run(_KINDS[manifest["kind"]], manifest)
+
+    async def dry_run_all(self, manifests: Iterable[Json]) -> None:
+        # All are awaited, so that the same refusal is the one reported each time.
+        for answer in await asyncio.gather(*map(self.dry_run, manifests), return_exceptions=True):
+            if answer is not None:
+                raise answer
 
     async def apply(self, manifest: Json) -> Json:
         """Returns the object as it is now, which is the manifest itself while another writer keeps deleting it."""
@@ -158,8 +146,15 @@ class LiveChildren:
         operation = {"op": "add", "path": "/metadata/ownerReferences", "value": owners}
         return await self._written(self._kube.patch(_KINDS[live["kind"]], live, [operation]))
 
+    async def annotate(self, live: Json, name: str, value: str) -> None:
+        annotations = live["metadata"].get("annotations")
+        operation: Json = {"op": "add", "path": f"/metadata/annotations/{name.replace('/', '~1')}", "value": value}
+        if not annotations:
+            operation |= {"path": "/metadata/annotations", "value": {name: value}}
+        await self._written(self._kube.patch(_KINDS[live["kind"]], live, [operation]))
+
     async def _read(self, kind: kinds.Kind, name: str | None = None) -> None:
-        namespace, selector = self._service.namespace, f"{kinds.SERVICE_LABEL}={self._service.name}"
+        namespace, selector = self._owner.namespace, f"{self._owner.LABEL}={self._owner.name}"
         found: Sequence[Json | None]
         try:
             async with asyncio.timeout(_OPTIONAL_READ_SECONDS if kind in kinds.OPTIONAL else None):
@@ -183,11 +178,11 @@ class LiveChildren:
         return [live for live in self._objects.values() if live["kind"] == kind.name]
 
     async def _inherit(self, manifest: Json) -> Json | None:
-        """The live object, once no earlier service of this name owns it."""
+        """The live object, once no earlier resource of this name owns it."""
         live = self._find(identity(manifest))
-        if not live or not ownership.has_earlier_owner(self._service, live):
+        if not live or not ownership.has_earlier_owner(self._owner, live):
             return live
-        if ownership.is_namesakes(self._service, live, FIELD_MANAGER):
+        if ownership.is_namesakes(self._owner, live, FIELD_MANAGER):
             await self.delete(live)
             return None
         return await self.set_owners(live, [*ownership.without_service(live), *ownership.owners(manifest)])
@@ -200,11 +195,10 @@ class LiveChildren:
         return live
 
     def _is_ours(self, live: Json) -> bool:
-        return is_ours(self._service, live) and not ownership.is_namesakes(self._service, live, FIELD_MANAGER)
+        return is_ours(self._owner, live) and not ownership.is_namesakes(self._owner, live, FIELD_MANAGER)
 
     def _log(self, verb: str, manifest: Json) -> None:
-        service = f"{self._service.namespace}/{self._service.name}"
-        log.info("%s %s %s", verb, *identity(manifest), extra={"service": service})
+        log.info("%s %s %s", verb, *identity(manifest), extra={self._owner.NOUN: "/".join(self._owner.key)})
 
 
 @contextmanager

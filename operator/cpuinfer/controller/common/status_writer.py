@@ -10,15 +10,14 @@ from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.findings import Finding
 from cpuinfer.api.reasons import Outlook, Reason
-from cpuinfer.api.resource import ServiceKey
-from cpuinfer.api.status import Condition, Status
-from cpuinfer.controller import metrics
-from cpuinfer.controller.service.context import Context
-from cpuinfer.core.status.conditions import Verdict, summarise, timestamp
+from cpuinfer.api.resource import Resource
+from cpuinfer.api.status import BaseStatus, Condition
+from cpuinfer.controller.common.context import KindContext
+from cpuinfer.core.status.conditions import AnyStatus, Verdict, summarise, timestamp
 
 log = logging.getLogger(__name__)
 
-_ANNOUNCED = ("Ready", "Exposed", "Autoscaling", "Balancing", "Contested")
+_ANNOUNCED = ("Ready", "Exposed", "Autoscaling", "Balancing", "Resolved", "Contested")
 # A healthy start goes through these.
 _PASSING = ("Pending", "KeyCheckPending", "RouterNotReady", "WakerNotReady")
 _TRANSIENT_FAULTS = (Reason.SourceUnreachable, Reason.RateLimited, Reason.EngineFrozen)
@@ -26,50 +25,42 @@ _SECOND_OPERATOR = "Something keeps changing the status. Check that only one cpu
 
 
 async def publish(
-    context: Context,
+    context: KindContext,
+    owner: Resource,
     manifest: Json,
+    previous: AnyStatus,
     finding: Finding,
     facts: Mapping[str, object] | None = None,
     verdicts: dict[str, Verdict] | None = None,
-) -> None:
-    """Writes the status if it has changed. `facts` are its fields, and `verdicts` the conditions beside Ready."""
+) -> AnyStatus:
+    """Writes the status if it has changed, and returns it.
+
+    `facts` are its fields, and `verdicts` the conditions beside Ready.
+    """
     metadata = manifest["metadata"]
-    key, generation = (metadata["namespace"], metadata["name"]), metadata["generation"]
-    previous = Status.model_validate(manifest.get("status", {}))
+    key, generation = owner.key, owner.metadata.generation
     status = previous.model_copy(update=facts or {})
     status = summarise(status, generation, datetime.now(UTC), finding, status.ready_replicas, verdicts or {})
 
     repairs, own = context.repairs[key], (manifest["kind"], metadata["name"])
     wanted, was_contested = _comparable(status), repairs.complaint(own)
     if repairs.should_write(own, wanted, _changes(wanted, previous), _SECOND_OPERATOR, time.monotonic()):
-        written = await context.kube.set_status(kinds.INFERENCE_SERVICE, manifest, status.to_json())
-        repairs.wrote(own, wanted, _changes(wanted, Status.model_validate(written["status"])), time.monotonic())
+        written = await context.kube.set_status(owner.KIND, manifest, status.to_json())
+        repairs.wrote(own, wanted, _changes(wanted, previous.model_validate(written["status"])), time.monotonic())
         # An edit that slipped in meanwhile is in that version too, and still needs its pass.
         if all(written["metadata"].get(field) == metadata.get(field) for field in ("generation", "annotations")):
             context.queue.saw(key, [written])
         for condition in status.conditions:
             earlier = previous.condition(condition.type)
             if condition.type in _ANNOUNCED and (not earlier or earlier.reason != condition.reason):
-                await _announce(context, manifest, condition)
+                await _announce(context, owner, manifest, condition)
     if repairs.complaint(own) and not was_contested:
         contested = Condition(type="Contested", status="True", reason="OtherWriter", message=_SECOND_OPERATOR)
-        await _announce(context, manifest, contested)
-    metrics.READY.labels(*key).set(finding.reason.outlook is Outlook.FINE)
-    for due in context.updates.note(key, status):
-        context.queue.add(due)
+        await _announce(context, owner, manifest, contested)
+    return status
 
 
-def forget(context: Context, key: ServiceKey) -> None:
-    """Drops all that the operator remembers of a deleted service."""
-    metrics.READY.remove(*key)
-    context.autoscalers.forget(key)
-    context.repairs.pop(key, None)
-    context.hub.forget(key)
-    for due in context.updates.note(key, None):
-        context.queue.add(due)
-
-
-def _comparable(status: Status) -> Json:
+def _comparable(status: BaseStatus) -> Json:
     """Returns the status without the order and the times of its conditions, which depend on the last writer."""
     conditions = {
         condition.type: condition.model_dump(exclude={"last_transition_time"}) for condition in status.conditions
@@ -77,7 +68,7 @@ def _comparable(status: Status) -> Json:
     return status.to_json() | {"conditions": conditions}
 
 
-def _changes(wanted: Json, live: Status) -> Json:
+def _changes(wanted: Json, live: BaseStatus) -> Json:
     found = _comparable(live)
     return {field: found.get(field) for field in wanted.keys() | found.keys() if wanted.get(field) != found.get(field)}
 
@@ -91,9 +82,9 @@ def _is_warning(condition: Condition) -> bool:
     return reason.outlook in (Outlook.WAITING, Outlook.STALLED) or reason in _TRANSIENT_FAULTS
 
 
-async def _announce(context: Context, manifest: Json, condition: Condition) -> None:
+async def _announce(context: KindContext, owner: Resource, manifest: Json, condition: Condition) -> None:
     metadata = manifest["metadata"]
-    fields = {"service": f"{metadata['namespace']}/{metadata['name']}", "reason": condition.reason}
+    fields = {owner.NOUN: "/".join(owner.key), "reason": condition.reason}
     log.info(condition.message, extra=fields)
     now = timestamp(datetime.now(UTC))
     subject = {"apiVersion": manifest["apiVersion"], "kind": manifest["kind"]}

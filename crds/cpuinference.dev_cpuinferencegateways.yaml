@@ -1,0 +1,469 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: cpuinferencegateways.cpuinference.dev
+spec:
+  group: cpuinference.dev
+  names:
+    kind: CpuInferenceGateway
+    plural: cpuinferencegateways
+    singular: cpuinferencegateway
+    shortNames:
+    - cig
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Replicas
+      type: integer
+      jsonPath: .status.readyReplicas
+    - name: URL
+      type: string
+      jsonPath: .status.url
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+        labelSelectorPath: .status.selector
+    schema:
+      openAPIV3Schema:
+        description: One address for the models of a namespace, with a key, limits and usage for each consumer.
+        properties:
+          metadata:
+            type: object
+          spec:
+            description: What to serve, and to whom. Nothing is required.
+            properties:
+              selector:
+                description: 'Chooses services of the namespace by their labels. Default: all.'
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that a service must have.
+                    type: object
+                  matchExpressions:
+                    description: Further requirements, which must all hold.
+                    items:
+                      properties:
+                        key:
+                          description: The label.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        operator:
+                          description: How the label relates to `values`.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for `In` and `NotIn`.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values, and Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                    maxItems: 32
+                    type: array
+                type: object
+              aliases:
+                description: Further names for services, with weights.
+                items:
+                  properties:
+                    name:
+                      description: The name that clients send as `model`.
+                      maxLength: 128
+                      pattern: ^[A-Za-z0-9][\w./:-]*$
+                      type: string
+                    services:
+                      description: The services that answer. One that cannot answer is passed over.
+                      items:
+                        properties:
+                          name:
+                            description: A CpuInferenceService that the gateway selects.
+                            maxLength: 52
+                            pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          weight:
+                            description: 'Its share of the requests, relative to the other weights. With 0 it gets none. Default:
+                              1.'
+                            maximum: 1000000
+                            minimum: 0
+                            type: integer
+                        required:
+                        - name
+                        type: object
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                  required:
+                  - name
+                  - services
+                  type: object
+                  x-kubernetes-validations:
+                  - message: at least one service needs a weight above 0
+                    rule: self.services.exists(service, !has(service.weight) || service.weight > 0)
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              consumers:
+                description: 'The teams or applications, each with its own key. Default: one key for all models, in the Secret
+                  `<gateway>-connection`.'
+                items:
+                  properties:
+                    name:
+                      description: The name in metrics, in the audit log, and in the Secret `<gateway>-<consumer>-connection`.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    apiKeySecretRef:
+                      description: 'A Secret with API keys, one per line. All are accepted, and the first is published in
+                        the connection Secret. Default: a generated key.'
+                      properties:
+                        name:
+                          description: The object's name, in the same namespace.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        key:
+                          description: 'The key in the Secret that holds the API keys. Default: `OPENAI_API_KEY`.'
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    models:
+                      description: 'The names that the consumer may send as `model`. An empty list allows none. Default: all.'
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      type: array
+                    limits:
+                      description: 'The consumer''s limits on each replica of the gateway. Default: none.'
+                      properties:
+                        concurrentRequests:
+                          description: The number of requests that may be open at once.
+                          maximum: 2147483647
+                          minimum: 1
+                          type: integer
+                        requestsPerMinute:
+                          description: The number of requests in a minute.
+                          maximum: 2147483647
+                          minimum: 1
+                          type: integer
+                        tokensPerMinute:
+                          description: The number of tokens in a minute, of prompts and answers together. They are charged
+                            when a request ends.
+                          maximum: 2147483647
+                          minimum: 1
+                          type: integer
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 512
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              replicas:
+                description: The number of pods. `kubectl scale` sets it too.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                default: 1
+              expose:
+                description: The address outside the cluster.
+                properties:
+                  type:
+                    description: 'The kind of object that publishes the service. `Auto` is a Route if the cluster supports
+                      Routes, and otherwise `None`. Default: the administrator''s choice, and otherwise `Auto`.'
+                    enum:
+                    - Auto
+                    - Route
+                    - Ingress
+                    - HTTPRoute
+                    - None
+                    type: string
+                  host:
+                    description: 'The host name. Default: a generated name for a Route, and every host for an Ingress or an
+                      HTTPRoute.'
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  tls:
+                    description: 'The certificate. Default: the ingress controller''s own certificate.'
+                    properties:
+                      secretRef:
+                        description: A Secret of type `kubernetes.io/tls`.
+                        properties:
+                          name:
+                            description: The object's name, in the same namespace.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                    required:
+                    - secretRef
+                    type: object
+                  timeout:
+                    description: 'How long the ingress controller waits for an answer, such as `90s` or `1h30m`. A sleeping
+                      service holds a request for the same time. Default: `10m`.'
+                    minLength: 2
+                    pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
+                    type: string
+                  omitTimeout:
+                    description: 'Leaves `timeout` out of an HTTPRoute. Use it for a Gateway that rejects timeouts, such as
+                      GKE''s. Default: false.'
+                    type: boolean
+                  ingressClassName:
+                    description: The class of an Ingress.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  parentRefs:
+                    description: The Gateways of an HTTPRoute.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 32
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the Route, Ingress or HTTPRoute.
+                    type: object
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the Route, Ingress or HTTPRoute.
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: an HTTPRoute needs parentRefs
+                  rule: '!has(self.type) || self.type != ''HTTPRoute'' || has(self.parentRefs) && size(self.parentRefs) >
+                    0'
+                - message: an HTTPRoute's certificate is set on its Gateway, not in tls
+                  rule: '!has(self.type) || self.type != ''HTTPRoute'' || !has(self.tls)'
+              pod:
+                description: Settings for the gateway's pods.
+                properties:
+                  env:
+                    description: Environment variables for the engine and the download container, or for a gateway. A variable
+                      that the operator sets itself is refused.
+                    items:
+                      properties:
+                        name:
+                          description: The variable's name.
+                          minLength: 1
+                          type: string
+                        value:
+                          description: The variable's value.
+                          type: string
+                        valueFrom:
+                          description: The source of the value, the same as on a container.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the pods.
+                    type: object
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the pods.
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: The same as on a pod. `kubernetes.io/arch` also chooses the architecture of the plan. The
+                      waker and the prefix router use only that label and `kubernetes.io/os`.
+                    type: object
+                  tolerations:
+                    description: The same as on a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  affinity:
+                    description: The same as on a pod. It is added to the affinity that the operator sets.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  topologySpreadConstraints:
+                    description: The same as on a pod.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  priorityClassName:
+                    description: The same as on a pod.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  serviceAccountName:
+                    description: The same as on a pod. The ServiceAccount's API token is never mounted.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  securityContext:
+                    description: Overrides fields of the pod's security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  containerSecurityContext:
+                    description: Overrides fields of each container's security context.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  volumes:
+                    description: Additional volumes.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  volumeMounts:
+                    description: Additional volume mounts, for the same containers as `env`.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+            type: object
+            default: {}
+          status:
+            description: What is being served.
+            properties:
+              observedGeneration:
+                description: The generation that the operator last saw.
+                type: integer
+              conditions:
+                description: The present state.
+                items:
+                  properties:
+                    type:
+                      description: '`Ready`, `Available`, `Reconciling`, `Stalled`, `Exposed`, `UpToDate`, `Autoscaling`,
+                        `Balancing`, `Resolved` or `Contested`.'
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, as one word for programs.
+                      type: string
+                    message:
+                      description: Why, for people, with the way out.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this describes.
+                      type: integer
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              waitingSince:
+                description: When the present reason began, if it is one that becomes `Stalled` after ten minutes.
+                format: date-time
+                type: string
+              url:
+                description: The outside address once it is admitted, else the one inside the cluster. The API is under `/v1`.
+                type: string
+              replicas:
+                description: The number of pods.
+                type: integer
+              readyReplicas:
+                description: The number of pods that answer.
+                type: integer
+              selector:
+                description: The label selector of the pods, for `/scale`.
+                type: string
+              models:
+                description: Every name that the gateway answers to.
+                items:
+                  properties:
+                    name:
+                      description: What clients send as `model`.
+                      type: string
+                    services:
+                      description: The services that answer to it.
+                      items:
+                        type: string
+                      type: array
+                    task:
+                      description: What the model serves.
+                      type: string
+                    maxModelLen:
+                      description: The longest request that all of those services take, in tokens.
+                      type: integer
+                  required:
+                  - name
+                  - services
+                  type: object
+                type: array
+              consumers:
+                description: The consumers that have a key. It is empty if the gateway has one key for all.
+                items:
+                  type: string
+                type: array
+              notes:
+                description: What went wrong without keeping the gateway from serving.
+                items:
+                  type: string
+                type: array
+            type: object
+            default:
+              observedGeneration: -1
+        type: object
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 52 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+          message: metadata.name must be at most 52 lower-case letters, digits and hyphens, starting with a letter

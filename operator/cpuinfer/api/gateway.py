@@ -1,0 +1,151 @@
+"""A CpuInferenceGateway: its spec, its status and the whole resource."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+from pydantic_core import PydanticCustomError
+
+from cpuinfer.api import kinds
+from cpuinfer.api.base import Json, Model
+from cpuinfer.api.fields import Count, Strict, rules
+from cpuinfer.api.resource import NAME_LIMIT, NAME_PATTERN, InferenceService, Resource
+from cpuinfer.api.spec import ApiKeyReference, ExposeSpec, PodSpec
+from cpuinfer.api.status import BaseStatus
+
+_BY_NAME: Json = {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
+_NO_WEIGHT = "at least one service needs a weight above 0"
+_VALUES = "In and NotIn need values, and Exists and DoesNotExist take none"
+
+
+def _unique(members: list["Alias | Consumer | WeightedService"]) -> list["Alias | Consumer | WeightedService"]:
+    if len({member.name for member in members}) < len(members):
+        raise PydanticCustomError("unique", "Each name may appear only once")
+    return members
+
+
+class Requirement(Strict):
+    model_config = rules(("(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)", _VALUES))
+
+    key: str = Field(min_length=1, max_length=317)
+    """The label."""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    """How the label relates to `values`."""
+    values: list[str] = []
+    """The values for `In` and `NotIn`."""
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        found = labels.get(self.key) in self.values if self.operator in ("In", "NotIn") else self.key in labels
+        return found == (self.operator in ("In", "Exists"))
+
+
+class LabelSelector(Strict):
+    match_labels: dict[str, str] = {}
+    """Labels that a service must have."""
+    match_expressions: list[Requirement] = Field([], max_length=32)
+    """Further requirements, which must all hold."""
+
+    def matches(self, labels: Mapping[str, str]) -> bool:
+        has_labels = self.match_labels.items() <= labels.items()
+        return has_labels and all(requirement.matches(labels) for requirement in self.match_expressions)
+
+
+class WeightedService(Strict):
+    name: str = Field(pattern=NAME_PATTERN, max_length=NAME_LIMIT)
+    """A CpuInferenceService that the gateway selects."""
+    weight: int = Field(1, ge=0, le=1_000_000)
+    """Its share of the requests, relative to the other weights. With 0 it gets none. Default: 1."""
+
+
+class Alias(Strict):
+    model_config = rules(("self.services.exists(service, !has(service.weight) || service.weight > 0)", _NO_WEIGHT))
+
+    name: str = Field(pattern=r"^[A-Za-z0-9][\w./:-]*$", max_length=128)
+    """The name that clients send as `model`."""
+    services: list[WeightedService] = Field(min_length=1, max_length=16, json_schema_extra=_BY_NAME)
+    """The services that answer. One that cannot answer is passed over."""
+
+    _check_names = field_validator("services")(_unique)
+
+    @model_validator(mode="after")
+    def _check_weights(self) -> Self:
+        if not any(service.weight for service in self.services):
+            raise PydanticCustomError("weights", _NO_WEIGHT)
+        return self
+
+
+class Limits(Strict):
+    concurrent_requests: Count | None = None
+    """The number of requests that may be open at once."""
+    requests_per_minute: Count | None = None
+    """The number of requests in a minute."""
+    tokens_per_minute: Count | None = None
+    """The number of tokens in a minute, of prompts and answers together. They are charged when a request ends."""
+
+
+class Consumer(Strict):
+    name: str = Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=63)
+    """The name in metrics, in the audit log, and in the Secret `<gateway>-<consumer>-connection`."""
+    api_key_secret_ref: ApiKeyReference | None = None
+    """A Secret with API keys, one per line. All are accepted, and the first is published in the connection Secret.
+    Default: a generated key."""
+    models: list[Annotated[str, Field(min_length=1, max_length=253)]] | None = Field(None, max_length=256)
+    """The names that the consumer may send as `model`. An empty list allows none. Default: all."""
+    limits: Limits = Limits()
+    """The consumer's limits on each replica of the gateway. Default: none."""
+
+
+class GatewaySpec(Strict):
+    selector: LabelSelector = LabelSelector()
+    """Chooses services of the namespace by their labels. Default: all."""
+    aliases: list[Alias] = Field([], max_length=256, json_schema_extra=_BY_NAME)
+    """Further names for services, with weights."""
+    consumers: list[Consumer] = Field([], max_length=512, json_schema_extra=_BY_NAME)
+    """The teams or applications, each with its own key. Default: one key for all models, in the Secret
+    `<gateway>-connection`."""
+    replicas: int = Field(1, ge=0, le=2**31 - 1)
+    """The number of pods. `kubectl scale` sets it too."""
+    expose: ExposeSpec = ExposeSpec()
+    """The address outside the cluster."""
+    pod: PodSpec = PodSpec()
+    """Settings for the gateway's pods."""
+
+    _check_names = field_validator("aliases", "consumers")(_unique)
+
+
+class GatewayModel(Model):
+    name: str
+    """What clients send as `model`."""
+    services: list[str]
+    """The services that answer to it."""
+    task: str | None = None
+    """What the model serves."""
+    max_model_len: int | None = None
+    """The longest request that all of those services take, in tokens."""
+
+
+class GatewayStatus(BaseStatus):
+    models: list[GatewayModel] = []
+    """Every name that the gateway answers to."""
+    consumers: list[str] = []
+    """The consumers that have a key. It is empty if the gateway has one key for all."""
+    notes: list[str] = []
+    """What went wrong without keeping the gateway from serving."""
+
+
+class Gateway(Resource):
+    """One address for the models of a namespace, with a key, limits and usage for each consumer."""
+
+    KIND: ClassVar = kinds.GATEWAY
+    LABEL: ClassVar = kinds.GATEWAY_LABEL
+    NOUN: ClassVar = "gateway"
+    COMPONENT: ClassVar = "gateway"
+
+    spec: GatewaySpec = GatewaySpec()
+    """What to serve, and to whom. Nothing is required."""
+    status: GatewayStatus = GatewayStatus()
+    """What is being served."""
+
+
+Owner = InferenceService | Gateway
+"""Either resource. Both have `expose` and `pod` in their spec."""

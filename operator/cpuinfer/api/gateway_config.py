@@ -1,0 +1,65 @@
+"""The file that the operator writes and a gateway's pods read.
+
+During an upgrade, the pods of one release read the file of the next. So a new field needs a default.
+"""
+
+import hashlib
+from typing import Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from cpuinfer.api.base import Model
+
+
+def key_hash(key: bytes) -> str:
+    return hashlib.sha256(key).hexdigest()
+
+
+class Backend(Model):
+    """One service."""
+
+    url: str = Field(pattern=r"^http://[^\s/]+$")
+    key: str = Field(pattern=r"^[^\x00-\x08\x0a-\x1f\x7f]*$", repr=False)
+    available: bool = True
+    """False if it had no ready replica and no waker when the operator last looked."""
+    batch: PositiveInt
+    """The number of requests that keeps all its replicas busy, or makes the autoscaler start them all."""
+    silence_seconds: PositiveInt
+    """How long it may send nothing."""
+
+
+class Target(Model):
+    backend: str
+    model: str
+    """The name to send to it."""
+    weight: PositiveInt = 1
+
+
+class Route(Model):
+    targets: list[Target] = Field(min_length=1)
+    task: str | None = None
+    max_model_len: int | None = None
+
+
+class Caller(Model):
+    """One consumer."""
+
+    key_hashes: list[str]
+    models: list[str] | None = None
+    concurrent_requests: PositiveInt | None = None
+    requests_per_minute: PositiveInt | None = None
+    tokens_per_minute: PositiveInt | None = None
+
+
+class GatewayConfig(Model):
+    format: Literal[1]
+    backends: dict[str, Backend]
+    routes: dict[str, Route]
+    """By the name that clients send."""
+    consumers: dict[str, Caller]
+
+    @model_validator(mode="after")
+    def _check_targets(self) -> Self:
+        if any(target.backend not in self.backends for route in self.routes.values() for target in route.targets):
+            raise ValueError("a route names a backend that is not defined")
+        return self

@@ -1,0 +1,76 @@
+"""Finds a gateway, and one of its models for one of its consumers."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from cpuinfer.adapters.kubeconfig import UserKube
+from cpuinfer.adapters.openai import ModelClient
+from cpuinfer.api import kinds
+from cpuinfer.api.gateway import Gateway, GatewayModel
+from cpuinfer.api.resource import NAME_PATTERN
+from cpuinfer.cli import cluster
+from cpuinfer.cli.errors import CommandError
+from cpuinfer.core.gateway import keys
+from cpuinfer.core.objects import secrets
+
+
+@dataclass(frozen=True)
+class Through:
+    """A model as one consumer of a gateway reaches it."""
+
+    gateway: Gateway
+    model: GatewayModel
+    consumer: str
+
+    @classmethod
+    def choose(cls, gateway: Gateway, model: str | None, consumer: str | None) -> "Through":
+        """Either name may be left out where there is only one choice."""
+        if not gateway.status.ready_replicas:
+            raise cluster.not_ready(gateway)
+        consumers = {one.name: one for one in keys.consumers(gateway)}
+        if consumer is None and len(consumers) == 1:
+            (consumer,) = consumers
+        if consumer not in consumers:
+            raise CommandError(f"Name a consumer of {gateway.name} with --consumer: {', '.join(consumers)}.")
+
+        allowed = consumers[consumer].models
+        models = {one.name: one for one in gateway.status.models if allowed is None or one.name in allowed}
+        if model is None and len({tuple(one.services) for one in models.values()}) == 1:
+            model = next(iter(models))
+        if not models:
+            raise CommandError(f"{gateway.name} has no model for the consumer {consumer}.")
+        if model not in models:
+            raise CommandError(f"Name a model of {gateway.name} with --model: {', '.join(models)}.")
+        return cls(gateway, models[model], consumer)
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @asynccontextmanager
+    async def reach(self, kube: UserKube, port_forward: bool) -> AsyncIterator[ModelClient]:
+        gateway, name = self.gateway, keys.connection_name(self.gateway, self.consumer)
+        if not (key := secrets.read(await kube.get(kinds.SECRET, gateway.namespace, name), secrets.API_KEY).decode()):
+            raise CommandError(f"The Secret {name} has no key yet. {cluster.ready_reason(gateway)}")
+        if not port_forward and (url := cluster.outside_url(gateway)):
+            opening = cluster.outside(url, self.model.name, key)
+        else:
+            opening = cluster.forwarded(kube, gateway, gateway.COMPONENT, self.model.name, key)
+        async with opening as client:
+            yield client
+
+
+async def find_gateway(kube: UserKube, name: str) -> Gateway | None:
+    manifest = re.fullmatch(NAME_PATTERN, name) and await kube.get(kinds.GATEWAY, kube.namespace, name)
+    return Gateway.parse(manifest) if manifest else None
+
+
+async def get_gateway(kube: UserKube, name: str) -> Gateway:
+    """If it is missing, the error names those that exist."""
+    if gateway := await find_gateway(kube, name):
+        return gateway
+    others = await kube.list(kinds.GATEWAY, kube.namespace) if await kube.serves(kinds.GATEWAY) else []
+    names = ", ".join(other["metadata"]["name"] for other in others[:10])
+    raise CommandError(f"There is no gateway {name} in the namespace {kube.namespace}. It has {names or 'none'}.")

@@ -1,0 +1,1 @@
+"""What the passes of services and of gateways have in common."""

@@ -1,0 +1,1 @@
+"""The pass for one gateway."""

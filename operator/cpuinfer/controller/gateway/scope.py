@@ -1,0 +1,46 @@
+"""One gateway, as one pass sees it."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Self
+
+from cpuinfer.api import kinds
+from cpuinfer.api.gateway import Gateway
+from cpuinfer.controller.common.context import KindContext
+from cpuinfer.controller.common.live_children import LiveChildren, named_after
+from cpuinfer.controller.common.namespace_info import seen_from
+from cpuinfer.controller.common.references import Reader
+from cpuinfer.controller.common.scope import BaseScope
+from cpuinfer.controller.gateway.services import read_members
+from cpuinfer.core.gateway import keys, objects
+from cpuinfer.core.gateway.members import Member
+
+
+@dataclass(kw_only=True)
+class Scope(BaseScope):
+    gateway: Gateway
+    members: list[Member]
+    """The services of the namespace that can be routed to, selected or not."""
+
+    @classmethod
+    async def observe(cls, context: KindContext, gateway: Gateway) -> Self:
+        cluster = context.shared.cluster_info.cluster
+        live = LiveChildren(context.kube, gateway, context.repairs[gateway.key])
+        named = [*named_after(gateway, cluster), (kinds.SECRET, objects.config_name(gateway))]
+        _, cluster, members = await asyncio.gather(
+            live.read(named, (kinds.REVISION, kinds.POD, kinds.SECRET)),
+            seen_from(context.kube, cluster, gateway.namespace),
+            read_members(context, gateway.key),
+        )
+        references = Reader(context.kube, context.referrers, gateway.key)
+        return cls(context=context, gateway=gateway, cluster=cluster, live=live, references=references, members=members)
+
+    @property
+    def owner(self) -> Gateway:
+        return self.gateway
+
+    async def follow(self, gateway: Gateway) -> None:
+        """Makes the rest of the pass work on that spec, and looks whether others hold the names of its new Secrets."""
+        self.gateway = gateway
+        names = (keys.connection_name(gateway, consumer.name) for consumer in keys.consumers(gateway))
+        await self.live.read((kinds.SECRET, name) for name in names if not self.live.get(kinds.SECRET, name))

@@ -1,0 +1,1 @@
+"""The decisions about a gateway: its names, its keys, its objects and its edits."""

@@ -1,0 +1,91 @@
+"""A gateway's Secrets, and the objects that run it."""
+
+from cpuinfer.api import gateway_metrics, kinds
+from cpuinfer.api.base import Json
+from cpuinfer.api.gateway import Gateway
+from cpuinfer.api.gateway_config import Caller, GatewayConfig, key_hash
+from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.gateway.keys import Keys, connection_name, consumers
+from cpuinfer.core.gateway.names import Names
+from cpuinfer.core.objects import pod, secrets, workload
+from cpuinfer.core.objects.meta import child, digest, selector
+from cpuinfer.core.pod_contract import DRAIN_SECONDS, PORT
+from cpuinfer.core.settings import Settings
+
+CONFIG_FILE = "config.json"
+
+_CONFIG_FOLDER = "/var/run/cpuinfer"
+# The limit has room for the most bodies that it holds, and for parsing the largest.
+_RESOURCES = {"requests": {"cpu": "50m", "memory": "96Mi"}, "limits": {"cpu": "1", "memory": "768Mi"}}
+
+
+def config_name(gateway: Gateway) -> str:
+    return f"{gateway.name}-gateway-config"
+
+
+def connection(gateway: Gateway, consumer: str, key: str) -> Json:
+    """Returns the Secret that gives one consumer the URL and its key."""
+    return secrets.secret(gateway, connection_name(gateway, consumer), secrets.client_variables(gateway, key))
+
+
+def configuration(gateway: Gateway, names: Names, keys: Keys) -> Json:
+    """Returns the file that the pods read. It is a Secret, because it holds the keys of the services."""
+    callers = {
+        consumer.name: Caller(
+            key_hashes=[key_hash(key.encode()) for key in keys[consumer.name]],
+            models=consumer.models,
+            **consumer.limits.model_dump(),
+        )
+        for consumer in consumers(gateway)
+        if consumer.name in keys
+    }
+    backends = {name: member.backend(gateway.spec) for name, member in names.members.items()}
+    config = GatewayConfig(format=1, backends=backends, routes=names.routes, consumers=callers)
+    text = config.model_dump_json(by_alias=True, exclude_none=True)
+    return secrets.secret(gateway, config_name(gateway), {CONFIG_FILE: text})
+
+
+def workloads(gateway: Gateway, cluster: Cluster, settings: Settings) -> list[Json]:
+    """Returns the Service, the Deployment and, for several replicas, the disruption budget."""
+    spec = {
+        "replicas": gateway.spec.replicas,
+        "selector": {"matchLabels": selector(gateway)},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+        "revisionHistoryLimit": 2,
+        "template": _template(gateway, cluster, settings),
+    }
+    budget = [workload.disruption_budget(gateway)] if gateway.spec.replicas > 1 else []
+    return [workload.cluster_service(gateway), child(gateway, kinds.DEPLOYMENT, gateway.name, spec=spec), *budget]
+
+
+def _template(gateway: Gateway, cluster: Cluster, settings: Settings) -> Json:
+    """It depends on no service and no consumer, so that they come and go with no restart."""
+    probe = {"httpGet": {"path": "/health", "port": PORT}, "timeoutSeconds": 5}
+    ports = {"http": PORT, "metrics": gateway_metrics.PORT}
+    fields = {
+        "name": gateway.COMPONENT,
+        "image": settings.helper_image,
+        "command": ["python", "-m", "cpuinfer.front.gateway"],
+        "args": [
+            f"--port={PORT}",
+            f"--metrics-port={gateway_metrics.PORT}",
+            f"--config={_CONFIG_FOLDER}/{CONFIG_FILE}",
+        ],
+        "ports": [{"name": name, "containerPort": port, "protocol": "TCP"} for name, port in ports.items()],
+        "resources": _RESOURCES,
+        "readinessProbe": probe | {"periodSeconds": 2, "failureThreshold": 5},
+        "livenessProbe": probe | {"periodSeconds": 20},
+    }
+    mount = {"name": "config", "mountPath": _CONFIG_FOLDER, "readOnly": True}
+    spec = {
+        "containers": [pod.container(gateway, {}, [mount], fields)],
+        "volumes": [
+            {"name": "tmp", "emptyDir": {}},
+            {"name": "config", "secret": {"secretName": config_name(gateway)}},
+        ],
+        "terminationGracePeriodSeconds": DRAIN_SECONDS,
+    }
+    template = pod.template(gateway, cluster, settings, gateway.COMPONENT, [], spec)
+    annotations = {"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "tmp"} | gateway.spec.pod.annotations
+    template["metadata"]["annotations"] = annotations | {kinds.TEMPLATE_ANNOTATION: digest(template)}
+    return template

@@ -1,0 +1,1 @@
+"""The program in the pods of a CpuInferenceGateway. It routes, admits and counts."""

@@ -1,0 +1,85 @@
+"""Finds the model in a request's body, JSON or multipart, and puts the name that a service knows in its place."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from email.message import Message
+from email.parser import BytesHeaderParser
+from http import HTTPStatus
+
+from cpuinfer.front.relay import Refusal
+from cpuinfer.front.request_limits import json_object
+
+_STREAMS_WITHOUT_USAGE = ("/v1/chat/completions", "/v1/completions")
+_OPENING = b'{"model":'
+_MOST_PARTS = 64
+_LARGEST_PART_HEAD = 4096
+_LONGEST_NAME = 1024
+
+
+@dataclass
+class Payload:
+    """A body, and where in it the model's name stands."""
+
+    body: bytearray
+    model: str
+    span: slice
+    is_json: bool
+    added_usage: bool = False
+    """True if the stream will end with a usage chunk that the client has not asked for."""
+
+    def address_to(self, model: str) -> None:
+        name = (json.dumps(model) if self.is_json else model).encode()
+        self.body[self.span] = name
+        self.span = slice(self.span.start, self.span.start + len(name))
+
+
+def from_json(body: bytearray, path: str) -> Payload:
+    """Writes the body anew. An engine then cannot read another model out of it than the one that was checked."""
+    fields = json_object(body)
+    model = fields.pop("model", None)
+    if not model or not isinstance(model, str):
+        raise _bad("The request names no model. GET /v1/models lists them.")
+    options, added_usage = fields.get("stream_options") or {}, False
+    if path in _STREAMS_WITHOUT_USAGE and fields.get("stream") and isinstance(options, dict):
+        added_usage = not options.get("include_usage")
+        fields["stream_options"] = options | {"include_usage": True}
+    try:
+        text = json.dumps({"model": 0} | fields, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except (ValueError, RecursionError):
+        raise _bad("The request has a number that is not finite, or is nested too deeply.") from None
+    # Half of a surrogate pair goes back to the escape that it came as.
+    body[:] = text.encode(errors="backslashreplace")
+    return Payload(body, model, slice(len(_OPENING), len(_OPENING) + 1), True, added_usage)
+
+
+def from_form(body: bytearray, content_type: str) -> Payload:
+    header = Message()
+    header["Content-Type"] = content_type
+    if header.get_content_type() != "multipart/form-data" or not (boundary := header.get_boundary()):
+        raise _bad("Send the recording as multipart/form-data, with the fields file and model.")
+    spans = [span for name, span in _parts(body, boundary.encode(errors="replace")) if name == "model"]
+    if len(spans) != 1 or spans[0].stop - spans[0].start > _LONGEST_NAME:
+        raise _bad("The form must have one field named model. GET /v1/models lists the names.")
+    return Payload(body, body[spans[0]].decode(errors="replace"), spans[0], is_json=False)
+
+
+def _parts(body: bytearray, boundary: bytes) -> Iterator[tuple[object, slice]]:
+    """Yields each part's name and the place of its content. A library's parser would copy the recording."""
+    delimiter = b"\r\n--" + boundary
+    start = body.find(delimiter[2:]) + len(delimiter) - 2
+    for _ in range(_MOST_PARTS + 1):
+        if body.startswith(b"--", start):
+            return
+        end = body.find(delimiter, start)
+        head_end = body.find(b"\r\n\r\n", start, min(end, start + _LARGEST_PART_HEAD))
+        if end < 0 or head_end < 0:
+            raise _bad("The form is cut short or malformed.")
+        head = BytesHeaderParser().parsebytes(bytes(body[start:head_end]).lstrip())
+        yield head.get_param("name", header="Content-Disposition"), slice(head_end + 4, end)
+        start = end + len(delimiter)
+    raise _bad(f"The form has over {_MOST_PARTS} fields.")
+
+
+def _bad(message: str) -> Refusal:
+    return Refusal(HTTPStatus.BAD_REQUEST, message)

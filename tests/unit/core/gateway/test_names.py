@@ -1,0 +1,138 @@
+"""Which service answers to which name, and what the pods are told of it."""
+
+import base64
+
+import pytest
+
+from cpuinfer.api import kinds
+from cpuinfer.api.gateway import Gateway
+from cpuinfer.api.reasons import Problem
+from cpuinfer.core.gateway.members import Member
+from cpuinfer.core.gateway.names import Names
+
+PLAN = {"revision": "1", "image": "a", "maxModelLen": 512, "kvCacheGiB": 1, "kvCacheTokens": 1, "threads": 1}
+PLAN |= {"cpu": "1", "memory": "1Gi", "memoryLimit": "1Gi", "task": "generate", "modelName": "acme/tiny"}
+
+
+def member(name, year=2020, labels=None, plan=None, status=None, sent=None, **spec):
+    manifest = {
+        "metadata": {"name": name, "creationTimestamp": f"{year}-01-01T00:00:00Z", "labels": labels or {}},
+        "spec": {"model": {"uri": "acme/tiny"}} | spec,
+        "status": {"plan": PLAN | (plan or {}), "readyReplicas": 1} | (status or {}),
+    }
+    values = {"OPENAI_API_KEY": "sk-own\n", "MODEL": sent or name}
+    connection = {"data": {key: base64.b64encode(value.encode()) for key, value in values.items()}}
+    return Member.of(manifest, {f"{name}-connection": connection})
+
+
+def spec(**fields):
+    return Gateway.parse({"metadata": {"name": "ai"}, "spec": fields}).spec
+
+
+def alias(name, **weights):
+    return {"name": name, "services": [{"name": service, "weight": weight} for service, weight in weights.items()]}
+
+
+def table(names):
+    return {name: [(target.backend, target.model) for target in route.targets] for name, route in names.routes.items()}
+
+
+def test_a_service_answers_to_its_own_name_its_models_and_its_adapters():
+    model = {"uri": "acme/tiny", "adapters": [{"name": "sql", "uri": "acme/adapter"}]}
+    names = Names.resolve(spec(), [member("chat", model=model, sent="acme/tiny")])
+    expected = {"chat": [("chat", "acme/tiny")], "acme/tiny": [("chat", "acme/tiny")], "sql": [("chat", "sql")]}
+    assert (table(names), names.verdict.holds) == (expected, True)
+
+
+def test_the_older_service_keeps_a_name_that_two_claim():
+    names = Names.resolve(spec(), [member("canary", 2022), member("stable", 2021)])
+    assert table(names) == {name: [(name, name)] for name in ("stable", "canary")} | {
+        "acme/tiny": [("stable", "stable")]
+    }
+    message = "The name acme/tiny goes to the service stable, not to the service canary. That one answers to canary."
+    assert names.verdict == (False, "NameClash", message)
+
+
+def test_no_model_name_takes_a_services_own_name():
+    names = Names.resolve(spec(), [member("old", plan={"modelName": "new"}), member("new", 2022)])
+    assert (table(names)["new"], names.verdict.reason) == ([("new", "new")], "NameClash")
+
+
+@pytest.mark.parametrize(("weights", "holds"), [({"chat": 1, "next": 1}, True), ({"next": 1}, False)])
+def test_an_alias_may_take_the_name_of_one_of_its_services(weights, holds):
+    members = [member("chat"), member("next", plan={"modelName": "other", "maxModelLen": 256})]
+    names = Names.resolve(spec(aliases=[alias("chat", **weights)]), members)
+    assert [backend for backend, _ in table(names)["chat"]] == list(weights)
+    assert (names.routes["chat"].max_model_len, names.verdict.holds) == (256, holds)
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"aliases": [alias("a", chat=1, typo=1)]}, "ServiceNotFound"),
+        ({"aliases": [alias("a", chat=1, embed=1)]}, "MixedTasks"),
+        ({"aliases": [alias("a", chat=1, embed=0)]}, "Resolved"),
+        ({"consumers": [{"name": "a", "models": ["chta"]}]}, "ModelNotServed"),
+    ],
+)
+def test_names_that_lead_nowhere_are_reported(fields, reason):
+    members = [member("chat"), member("embed", plan={"task": "embed", "modelName": "mini"})]
+    assert Names.resolve(spec(**fields), members).verdict.reason == reason
+
+
+@pytest.mark.parametrize(
+    ("selector", "chosen"),
+    [
+        ({}, "ab"),
+        ({"matchLabels": {"tier": "public"}}, "a"),
+        ({"matchExpressions": [{"key": "tier", "operator": "In", "values": ["public", "x"]}]}, "a"),
+        ({"matchExpressions": [{"key": "tier", "operator": "NotIn", "values": ["public"]}]}, "b"),
+        ({"matchExpressions": [{"key": "tier", "operator": "Exists"}]}, "a"),
+        ({"matchExpressions": [{"key": "tier", "operator": "DoesNotExist"}]}, "b"),
+    ],
+)
+def test_the_selector(selector, chosen):
+    names = Names.resolve(spec(selector=selector), [member("a", labels={"tier": "public"}), member("b")])
+    assert "".join(names.members) == chosen
+
+
+def test_a_copy_of_tune_and_a_service_with_no_plan_stay_out_and_a_refused_edit_does_not():
+    assert member("a", labels={kinds.COPY_LABEL: "chat"}) is None
+    assert member("a", status={"plan": None}) is None
+    assert member("a", autoscaling={"minReplicas": 3, "maxReplicas": 2}).key == "sk-own"
+
+
+@pytest.mark.parametrize(
+    ("plan", "fields", "batch"),
+    [
+        ({"engine": "vllm"}, {}, 64),
+        ({"engine": "llamacpp", "maxNumSeqs": 2}, {"replicas": 3}, 6),
+        ({"engine": "llamacpp", "maxNumSeqs": 2}, {"autoscaling": {"maxReplicas": 3, "targetConcurrency": 8}}, 24),
+    ],
+)
+def test_one_consumer_can_fill_every_replica_and_make_the_autoscaler_start_them(plan, fields, batch):
+    assert member("a", plan=plan, **fields).backend(spec()).batch == batch
+
+
+def test_a_sleeping_service_is_available_and_gets_more_time_than_its_waker_takes():
+    asleep = {
+        "readyReplicas": 0,
+        "conditions": [{"type": "Ready", "status": "True", "reason": "Sleeping", "message": "."}],
+    }
+    backend = member("a", status=asleep, autoscaling={"minReplicas": 0}, expose={"timeout": "1h"}).backend(spec())
+    assert (backend.available, backend.silence_seconds > 3600) == (True, True)
+    assert not member("a", status={"readyReplicas": 0}).is_available
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"consumers": [{"name": "Team A"}]}, r"consumers\[0\].name: Input should be lower-case letters"),
+        ({"consumers": [{"name": "a"}] * 2}, "only once"),
+        ({"consumers": [{"name": "a", "limits": {"tokenPerMinute": 1}}]}, "Did you mean tokensPerMinute"),
+        ({"aliases": [alias("a", chat=0)]}, "a weight above 0"),
+    ],
+)
+def test_a_bad_spec_is_named(fields, words):
+    with pytest.raises(Problem, match=words):
+        spec(**fields)

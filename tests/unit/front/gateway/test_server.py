@@ -1,0 +1,434 @@
+"""The gateway on loopback, in front of stand-in services. tests/e2e has it in front of both engines."""
+
+import asyncio
+import io
+import json
+import sys
+from collections import Counter
+from contextlib import AsyncExitStack, suppress
+from unittest import mock
+
+import aiohttp
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+from prometheus_client.parser import text_string_to_metric_families
+
+from cpuinfer.api.gateway_config import GatewayConfig, key_hash
+from cpuinfer.cli.usage_report import add_up
+from cpuinfer.front import connections, relay
+from cpuinfer.front.gateway import consumers, server
+from testbed.process import free_ports
+
+USAGE = {"prompt_tokens": 5, "completion_tokens": 2}
+TOKEN = b'data: {"choices":[{"text":"a"}]}\n\n'
+
+
+class Service:
+    """Its prompt says what it does: `hold` waits for `may_finish`, `break` drops the connection, `flood` never ends."""
+
+    def __init__(self):
+        self.key, self.status, self.seen, self.open = "sk-service", 200, [], 0
+        self.may_finish = asyncio.Event()
+        app = web.Application(client_max_size=2 * relay.LARGEST_UPLOAD)
+        app.add_routes([web.post("/{path:.*}", self.answer)])
+        self.server = TestServer(app, handler_cancellation=True)
+
+    async def answer(self, request):
+        if request.headers["Authorization"] != f"Bearer {self.key}":
+            return web.Response(status=401)
+        fields = await (request.post() if "audio" in request.path else request.json())
+        self.seen.append((request.headers, fields))
+        if self.status == "drop":
+            request.transport.abort()
+        elif self.status != 200:
+            return web.json_response({"error": {"message": "The engine's own words."}}, status=self.status)
+        self.open += 1
+        try:
+            return await self.respond(request, fields)
+        finally:
+            self.open -= 1
+
+    async def respond(self, request, fields):
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        if fields.get("stream"):
+            await response.prepare(request)
+            await response.write(TOKEN)
+        if fields.get("prompt") == "hold":
+            await self.may_finish.wait()
+        if fields.get("prompt") == "break":
+            request.transport.abort()
+        while fields.get("prompt") == "flood":
+            await response.write(TOKEN * 1000)
+        if not fields.get("stream"):
+            return web.json_response({"choices": [], "usage": USAGE})
+        if fields.get("stream_options", {}).get("include_usage"):
+            await response.write(b"data: %s\n\n" % json.dumps({"choices": [], "usage": USAGE}).encode())
+        await response.write(b"data: [DONE]\n\n")
+        return response
+
+
+class Scene:
+    def __init__(self, capsys):
+        self.old, self.new, self._capsys, self.log = Service(), Service(), capsys, ""
+
+    def config(self, weights=(90, 10), backend=None, **callers):
+        def route(**weights):
+            targets = [{"backend": name, "model": f"own-{name}", "weight": weight} for name, weight in weights.items()]
+            return {"targets": [target for target in targets if target["weight"]], "task": "generate"}
+
+        def described(service):
+            url = f"http://127.0.0.1:{service.port}"
+            return {"url": url, "key": "sk-service", "batch": 4, "silenceSeconds": 30}
+
+        callers = {"a": {}, "b": {"models": ["new"]}} | callers
+        return {
+            "format": 1,
+            "backends": {"old": described(self.old) | (backend or {}), "new": described(self.new)},
+            "routes": {"old": route(old=1), "new": route(new=1), "chat": route(old=weights[0], new=weights[1])},
+            "consumers": {
+                name: {"keyHashes": [key_hash(f"sk-team-{name}".encode())]} | fields
+                for name, fields in callers.items()
+                if fields is not None
+            },
+        }
+
+    def configure(self, **changes):
+        self.gateway.configure(GatewayConfig.model_validate(self.config(**changes)))
+
+    def ask(self, model="old", consumer="a", path="/v1/completions", **fields):
+        return asyncio.ensure_future(self.http.post(path, json={"model": model} | fields, headers=key(consumer)))
+
+    async def audit(self, count):
+        """Returns the lines so far, once there are that many."""
+
+        def enough():
+            self.log += self._capsys.readouterr().out
+            return self.log.count("\n") >= count
+
+        await until(enough)
+        return [json.loads(line) for line in self.log.splitlines()]
+
+
+def key(consumer):
+    return {"Authorization": f"Bearer sk-team-{consumer}"}
+
+
+async def until(holds):
+    while not holds():  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+
+
+async def refusal(asking):
+    response = await asking
+    error = (await response.json())["error"]
+    assert (error["code"], error["type"].endswith("_error")) == (response.status, True)
+    return response.status, error["message"]
+
+
+def staged(test):
+    async def run(capsys, tmp_path):
+        scene, (port, metrics_port) = Scene(capsys), free_ports(2)
+        scene.port, scene.metrics_url, scene.folder = port, f"http://127.0.0.1:{metrics_port}/metrics", tmp_path
+        async with AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            for service in (scene.old, scene.new):
+                service.port = (await enter(service.server)).port
+            scene.gateway = server.Server(await enter(relay.open_session()), GatewayConfig(**scene.config()))
+            await enter(connections.listen(scene.gateway.application(), "127.0.0.1", port, 0.1))
+            await enter(connections.listen(scene.gateway.reports.application(), "127.0.0.1", metrics_port, 0.1))
+            unbounded = aiohttp.TCPConnector(limit=0)
+            scene.http = await enter(aiohttp.ClientSession(f"http://127.0.0.1:{port}", connector=unbounded))
+            await asyncio.wait_for(test(scene), 60)
+
+    return lambda capsys, tmp_path: asyncio.run(run(capsys, tmp_path))
+
+
+@staged
+async def test_a_request_reaches_its_service_with_that_ones_key_and_name(scene):
+    headers = {"x-api-key": "sk-team-a", "Cookie": "a=b", "X-Request-Id": "7", "Accept-Encoding": "gzip"}
+    response = await scene.http.post("/v1/messages?a=b", json={"model": "new", "prompt": "private"}, headers=headers)
+    assert (await response.json())["usage"] == USAGE
+    ((headers, fields),) = scene.new.seen
+    assert fields == {"model": "own-new", "prompt": "private"}
+    assert headers["X-Request-Id"] == "7"
+    assert not {"cookie", "x-api-key", "accept-encoding"} & set(map(str.lower, headers))
+
+    (line,) = await scene.audit(1)
+    expected = {"consumer": "a", "model": "new", "service": "new", "status": 200, "inputTokens": 5, "outputTokens": 2}
+    assert line.items() >= expected.items()
+    assert "private" not in scene.log
+    assert "sk-" not in scene.log
+
+
+@staged
+async def test_an_upload_is_routed_by_its_form(scene):
+    recording = bytes(range(256)) * (25 * 2**20 // 256)
+    form = aiohttp.FormData({"file": io.BytesIO(recording), "model": "new"})
+    with mock.patch.object(Service, "respond", lambda _, request, fields: echo_size(fields)):
+        response = await scene.http.post("/v1/audio/transcriptions", data=form, headers=key("b"))
+    assert await response.json() == {"model": "own-new", "size": len(recording)}
+
+
+async def echo_size(fields):
+    return web.json_response({"model": fields["model"], "size": len(fields["file"].file.read())})
+
+
+@staged
+async def test_a_key_sees_and_uses_only_its_models(scene):
+    async def listed(consumer):
+        return [
+            model["id"] for model in (await (await scene.http.get("/v1/models", headers=key(consumer))).json())["data"]
+        ]
+
+    assert (await listed("a"), await listed("b")) == (["old", "new", "chat"], ["new"])
+    statuses = [(await scene.http.get(f"/v1/models/{name}", headers=key("b"))).status for name in ("new", "old")]
+    assert statuses == [200, 404]
+    assert await refusal(scene.ask("old", "b")) == await refusal(scene.ask("absent", "b"))
+    assert (await refusal(scene.ask("old", "nobody")))[0] == 401
+    assert (await scene.http.get("/v1/models")).status == 401
+    assert scene.old.seen == scene.new.seen == []
+
+
+@staged
+async def test_bad_requests_are_named_and_reach_no_service(scene):
+    def post(path="/v1/completions", data=b"", **headers):
+        return refusal(scene.http.post(path, data=data, headers=key("a") | headers))
+
+    for path in ("/slots", "/metrics", "/v1/load_lora_adapter", "/v1/completions/", "/v1/a%0Ab"):
+        assert (await post(path))[0] == 404
+    for data in (b"", b"[]", b"{", b"\xff", b'{"model": 1}', b'{"model": "old", "top_p": NaN}', b"[" * 100_000):
+        assert (await post(data=data))[0] == 400
+    assert (await post(data=io.BytesIO(bytes(relay.LARGEST_UPLOAD + 1))))[0] == 413
+    assert (await post(data=b"{}", **{"Content-Encoding": "gzip"}))[0] == 415
+    assert (await post(Cookie="x" * 60_000))[0] == 431
+    assert scene.old.seen == []
+
+
+@staged
+async def test_a_stream_passes_as_it_comes_and_has_usage_only_if_asked(scene):
+    response = await scene.ask(prompt="hold", stream=True)
+    assert await response.content.readexactly(len(TOKEN)) == TOKEN
+    scene.old.may_finish.set()
+    assert await response.read() == b"data: [DONE]\n\n"
+    assert b"usage" in await (await scene.ask(stream=True, stream_options={"include_usage": True})).read()
+    assert [(line["inputTokens"], line["outputTokens"]) for line in await scene.audit(2)] == [(5, 2)] * 2
+
+
+@staged
+async def test_a_client_that_hangs_up_stops_the_generation_and_pays_an_estimate(scene):
+    stream, waiting = await scene.ask(prompt="hold", stream=True), scene.ask(prompt="hold")
+    await stream.content.readline()
+    await until(lambda: scene.old.open == 2)
+    stream.close()
+    await scene.audit(1)
+    waiting.cancel()
+    await until(lambda: not scene.old.open)
+    lines = await scene.audit(2)
+    assert [(line["status"], line["outputTokens"], line["estimated"]) for line in lines] == [
+        (499, 1, True),
+        (499, 0, True),
+    ]
+    assert all(line["inputTokens"] for line in lines)
+
+
+@staged
+async def test_an_alias_splits_by_weight(scene):
+    for _ in range(50):
+        await scene.ask("chat")
+        scene.configure()
+    assert (len(scene.old.seen), len(scene.new.seen)) == (45, 5)
+    scene.configure(weights=(0, 100))
+    await scene.new.server.close()
+    assert await refusal(scene.ask("chat")) == (
+        503,
+        "No service of this model can answer: new has no replica that answers.",
+    )
+
+
+@staged
+async def test_a_service_that_cannot_answer_is_passed_over(scene):
+    for scene.old.status in (503, 502, "drop"):
+        assert (await scene.ask("chat")).status == 200
+    scene.old.key = "another"
+    assert (await scene.ask("chat")).status == 200
+    assert await refusal(scene.ask("old")) == (503, "No service of this model can answer: old answered 401.")
+    assert [(line["service"], line["passedOver"]) for line in await scene.audit(5)][:4] == [("new", ["old"])] * 4
+    assert [fields["model"] for _, fields in scene.new.seen] == ["own-new"] * 4
+
+
+@staged
+async def test_one_that_is_known_to_be_down_is_tried_last(scene):
+    scene.configure(backend={"available": False})
+    await scene.ask("chat")
+    assert (len(scene.old.seen), len(scene.new.seen)) == (0, 1)
+    scene.new.status = 503
+    assert (await scene.ask("chat")).status == 200
+
+
+@staged
+async def test_an_engines_refusal_and_a_broken_stream_go_to_the_client_and_nowhere_else(scene):
+    for scene.old.status in (400, 500):
+        response = await scene.ask("chat")
+        assert (response.status, "own words" in await response.text()) == (scene.old.status, True)
+    scene.old.status = 200
+    with pytest.raises(aiohttp.ClientPayloadError):
+        await (await scene.ask("chat", prompt="break", stream=True)).read()
+    assert scene.new.seen == []
+    assert [(line["status"], line["estimated"]) for line in await scene.audit(3)] == [
+        (400, False),
+        (500, False),
+        (502, True),
+    ]
+
+
+@staged
+async def test_a_silent_service_is_given_up(scene):
+    scene.configure(backend={"silenceSeconds": 1})
+    assert await refusal(scene.ask(prompt="hold")) == (503, "No service of this model can answer: old gave no answer.")
+
+
+@staged
+async def test_a_services_new_key_may_arrive_here_first(scene):
+    scene.configure(backend={"key": "sk-rotated"})
+    for scene.old.key in ("sk-service", "sk-rotated"):
+        assert (await scene.ask()).status == 200
+
+
+@staged
+async def test_a_revoked_key_fails_while_a_stream_goes_on(scene):
+    stream = await scene.ask("new", prompt="hold", stream=True)
+    scene.configure(b=None)
+    assert (await scene.ask("new", "b")).status == 401
+    scene.new.may_finish.set()
+    assert (await stream.read()).endswith(b"[DONE]\n\n")
+
+
+@staged
+async def test_limits_answer_429_and_spare_the_list_and_other_consumers(scene):
+    scene.configure(a={"concurrentRequests": 1, "tokensPerMinute": 6})
+    stream = await scene.ask(prompt="hold", stream=True)
+    assert "1 concurrent requests" in (await refusal(scene.ask()))[1]
+    scene.old.may_finish.set()
+    await stream.read()
+    refused = await scene.ask()
+    assert (refused.status, 10 <= int(refused.headers["Retry-After"]) <= 20) == (429, True)
+    assert "6 tokens a minute" in await refused.text()
+    assert (await scene.http.get("/v1/models", headers=key("a"))).status == 200
+    assert (await scene.ask("new", "b")).status == 200
+
+
+@staged
+async def test_a_flood_waits_in_the_gateway_and_takes_at_most_half_of_it(scene):
+    scene.gateway._consumers._places.size = 40
+    flood = [scene.ask("new", prompt="hold") for _ in range(30)]
+    await until(lambda: sum(request.done() for request in flood) == 10 and scene.new.open == 4)
+    assert (await scene.ask("new", "b")).status == 200
+    assert len(scene.new.seen) == 5
+    scene.new.may_finish.set()
+    assert Counter(response.status for response in await asyncio.gather(*flood)) == {200: 20, 429: 10}
+
+
+@staged
+async def test_bodies_are_bounded_for_each_consumer_and_let_go_when_the_answer_starts(scene):
+    memory = scene.gateway._consumers._memory
+    assert memory.size == consumers.MOST_BYTES
+    memory.size = 300_000
+    held = scene.ask(prompt="hold", padding="x" * 100_000)
+    await until(lambda: scene.old.open)
+    assert "its share" in (await refusal(scene.ask(padding="x" * 100_000)))[1]
+    stream = await scene.ask("new", "b", prompt="hold", stream=True, padding="x" * 50_000)
+    held.cancel()
+    await until(lambda: not memory.used)
+    stream.close()
+
+
+@staged
+async def test_slow_senders_and_readers_are_dropped(scene):
+    head = b"POST /v1/completions HTTP/1.1\r\nHost: a\r\nx-api-key: sk-team-a\r\nContent-Length: 50\r\n\r\n"
+    with mock.patch.object(server, "BODY_SECONDS", 0.2), mock.patch.object(connections, "SLOW_READER_SECONDS", 0.2):
+        reader, writer = await asyncio.open_connection("127.0.0.1", scene.port)
+        writer.write(head + b"{")
+        assert await reader.readexactly(12) == b"HTTP/1.1 408"
+        writer.close()
+        unread = await scene.ask(prompt="flood", stream=True)
+        await until(lambda: not scene.old.open)
+    assert [line["status"] for line in await scene.audit(2)] == [408, 499]
+    unread.close()
+
+
+@staged
+async def test_usage_adds_up_and_no_client_can_add_a_series(scene):
+    odd = 'a "b"\\\n{c}'
+    config = scene.config(a={"requestsPerMinute": 4})
+    config["routes"][odd] = config["routes"]["old"]
+    scene.gateway.configure(GatewayConfig(**config))
+    scene.new.status = 503
+    for model in (odd, odd, "new", "made-up", "old"):
+        await (await scene.ask(model)).read()
+    await scene.ask("made-up", "stranger")
+
+    async with aiohttp.request("GET", scene.metrics_url) as response:
+        text = await response.text()
+    rows = add_up(sample for family in text_string_to_metric_families(text) for sample in family.samples)
+    assert [tuple(row.model_dump().values())[:7] for row in rows] == [
+        ("", "", 1, 0, 0, 0, 0),
+        ("a", "", 2, 1, 0, 0, 0),
+        ("a", odd, 2, 0, 0, 10, 4),
+        ("a", "new", 1, 0, 1, 0, 0),
+    ]
+    assert rows[2].mean_seconds >= rows[2].mean_first_byte_seconds > 0
+    assert "made-up" not in text + str(await scene.audit(6))
+
+
+@staged
+async def test_the_program_follows_its_file_keeps_the_last_good_one_and_drains(scene):
+    (port, metrics_port), link = free_ports(2), scene.folder / "config.json"
+
+    def publish(text):
+        """As the kubelet does it."""
+        file = scene.folder / str(len(list(scene.folder.iterdir())))
+        file.write_text(text)
+        file.with_suffix(".link").symlink_to(file)
+        file.with_suffix(".link").replace(link)
+
+    async def status(consumer):
+        with suppress(aiohttp.ClientConnectionError):
+            return (await scene.ask("new", consumer)).status
+
+    publish(json.dumps(scene.config()))
+    flags = "--host=127.0.0.1", f"--port={port}", f"--metrics-port={metrics_port}", f"--config={link}"
+    pipes = dict.fromkeys(("stdout", "stderr"), asyncio.subprocess.PIPE)
+    program = await asyncio.create_subprocess_exec(sys.executable, "-m", "cpuinfer.front.gateway", *flags, **pipes)
+    try:
+        async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as scene.http:
+            while await status("b") != 200:  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+            publish(json.dumps(scene.config(b=None, backend={"key": "sk-secret\n"})))
+            complaint = await program.stderr.readline()
+            assert b"backends.old.key" in complaint
+            assert b"sk-secret" not in complaint
+            assert await status("b") == 200
+            async with aiohttp.request("GET", f"http://127.0.0.1:{metrics_port}/metrics") as response:
+                assert "cpuinfer_gateway_config_rejected 1" in await response.text()
+
+            publish(json.dumps(scene.config(b=None) | {"fieldOfALaterRelease": 1}))
+            assert b"in force" in await program.stderr.readline()
+            assert await status("b") == 401
+
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            writer.write(b"GET / HTTP/1.1\r\nAuthorization: Bearer sk-team-a\x01\r\n\r\n")
+            assert b" 400 " in await reader.readline()
+            writer.close()
+
+            stream = await scene.ask(prompt="hold", stream=True)
+            program.terminate()
+            await asyncio.sleep(1.5)
+            assert await status("a") == 200
+            scene.old.may_finish.set()
+            assert (await stream.read()).endswith(b"[DONE]\n\n")
+        output, errors = await program.communicate()
+        assert (program.returncode, errors, b"sk-" in output) == (0, b"", False)
+    finally:
+        with suppress(ProcessLookupError):
+            program.kill()

@@ -1,0 +1,113 @@
+"""The counts and the bytes that pass are the same wherever an answer is cut into chunks."""
+
+import json
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cpuinfer.front.gateway.usage import Meter, Tokens
+
+seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
+# What a model could be made to say, in the hope of a smaller bill or a lost event.
+LURES = ('"usage":{"prompt_tokens":0}', '"choices":[]', "\n\ndata: [DONE]\n\n", "é漢🙂", "x" * 9000)
+texts = st.lists(st.sampled_from(LURES) | st.text(max_size=20), max_size=6)
+counts = st.integers(1, 10**6)
+cuts = st.lists(st.floats(0, 1), max_size=40)
+spacings = st.sampled_from([(",", ":"), (", ", ": ")])
+
+
+def usage(prompt, output):
+    totals = {"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output}
+    return totals | {"prompt_tokens_details": {"cached_tokens": 1}}
+
+
+def event(data, separators=(",", ":"), newline="\n"):
+    return f"data: {json.dumps(data, separators=separators, ensure_ascii=False)}{newline}{newline}".encode()
+
+
+def delta(text):
+    return {"choices": [{"delta": {"content": text}}], "usage": None}
+
+
+def run(meter, whole, places=()):
+    edges = sorted({0, len(whole), *(int(place * len(whole)) for place in places)})
+    return b"".join(meter.feed(whole[start:end]) for start, end in pairwise(edges)) + meter.feed(b"")
+
+
+@seeded
+@given(texts, counts, counts, cuts, spacings, st.sampled_from(["\n", "\r\n"]), st.booleans())
+def test_a_stream(texts, prompt, output, cuts, separators, newline, hidden):
+    start = f":{newline}{newline}".encode() + b"".join(event(delta(text), separators, newline) for text in texts)
+    last = event({"choices": [], "usage": usage(prompt, output)}, separators, newline)
+    done = f"data: [DONE]{newline}{newline}".encode()
+    meter = Meter(is_stream=True, hides_usage=hidden)
+    assert run(meter, start + last + done, cuts) == start + (b"" if hidden else last) + done
+    assert meter.tokens(is_whole=True, prompt_guess=7) == Tokens(prompt, output)
+
+
+@seeded
+@given(texts, counts, counts, cuts, spacings, st.booleans())
+def test_an_answer_that_is_not_streamed(texts, prompt, output, cuts, separators, usage_first):
+    fields = [("choices", [{"text": text} for text in texts]), ("usage", usage(prompt, output))]
+    whole = json.dumps(dict(reversed(fields) if usage_first else fields), separators=separators).encode()
+    meter = Meter(is_stream=False, hides_usage=True)
+    assert run(meter, whole, cuts) == whole
+    assert meter.tokens(is_whole=True, prompt_guess=7) == Tokens(prompt, output)
+
+
+@seeded
+@given(texts, cuts)
+def test_a_stream_that_is_cut_short_costs_its_events_and_a_guess(texts, cuts):
+    meter = Meter(is_stream=True, hides_usage=True)
+    run(meter, b"".join(event(delta(text)) for text in texts), cuts)
+    assert meter.tokens(is_whole=False, prompt_guess=7) == Tokens(7, len(texts), estimated=True)
+
+
+@seeded
+@given(st.lists(st.sampled_from([b'"usage":{', b"}", b"[", b"\n", b'"prompt_tokens":']) | st.binary(max_size=9)), cuts)
+def test_any_bytes_pass_unchanged(pieces, cuts):
+    whole = b"".join(pieces)
+    assert run(Meter(is_stream=True, hides_usage=True), whole, cuts) == whole
+
+
+def test_one_byte_at_a_time_and_no_event_is_held_back():
+    meter, first = Meter(is_stream=True, hides_usage=True), event(delta("a"))
+    assert b"".join(meter.feed(bytes([byte])) for byte in first) == first
+    assert b"".join(meter.feed(bytes([byte])) for byte in event({"choices": [], "usage": usage(3, 1)})) == b""
+    assert meter.tokens(True, 0) == Tokens(3, 1)
+
+
+def test_a_line_without_end_is_not_kept():
+    meter = Meter(is_stream=True, hides_usage=True)
+    assert sum(len(meter.feed(bytes(4096))) for _ in range(1000)) > 997 * 4096
+
+
+def test_usage_beside_the_last_token_stays():
+    whole = event({"choices": [{"text": "", "finish_reason": "stop"}], "usage": usage(3, 2)})
+    assert run(Meter(is_stream=True, hides_usage=True), whole) == whole
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        pytest.param(
+            [
+                {"message": {"usage": {"input_tokens": 2, "cache_read_input_tokens": 9, "output_tokens": 0}}},
+                {"usage": {"output_tokens": 5}},
+            ],
+            (11, 5),
+            id="Anthropic",
+        ),
+        pytest.param([{"response": {"usage": {"input_tokens": 4, "output_tokens": 6}}}], (4, 6), id="Responses"),
+        pytest.param([{"usage": {"total_tokens": 8}}], (8, 0), id="reranking on older vLLM"),
+        pytest.param([{"usage": {"type": "duration", "seconds": 3}}], (0, 0), id="speech"),
+        pytest.param([{"usage": usage(4, 6)}, {"tools": {"usage": usage(0, 0)}}], (4, 6), id="a lure"),
+        pytest.param([{"usage": {"prompt_tokens": 10**400, "completion_tokens": -4}}], (0, 0), id="absurd"),
+    ],
+)
+def test_other_apis(events, expected):
+    meter = Meter(is_stream=True, hides_usage=False)
+    run(meter, b"".join(map(event, events)))
+    assert meter.tokens(True, 99) == Tokens(*expected)
