@@ -1,4 +1,4 @@
-"""What the gateway costs: beside direct calls to a real model, and under load against a stand-in that answers at once."""
+"""What the gateway costs: beside direct calls to a real model, and under load in front of a stand-in."""
 
 import asyncio
 import json
