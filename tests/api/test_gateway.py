@@ -212,7 +212,7 @@ def test_a_new_gateway_of_the_same_name_inherits_no_key(space):
     earlier = key_of(space, "support")
     space.delete(CIG, "ai")
     space.create(CIG, "ai", spec={"consumers": TEAMS})
-    reason(space, "Serving")
+    reason(space, "Scheduling")
     assert key_of(space, "support") != earlier
     assert admitted(space)["support"] == hashes(key_of(space, "support"))
 
