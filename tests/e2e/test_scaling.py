@@ -151,6 +151,38 @@ def test_the_router_takes_over_unnoticed_and_keeps_the_key(served):
 
 
 @pytest.mark.slow
+def test_more_conversations_than_replicas_each_stay_on_theirs(served):
+    served.edit(autoscaling={"minReplicas": 2})
+    wait_for_servers(served, 2)
+    pods = served.pods()
+
+    def replica_of(messages):
+        """One at a time, so both replicas are always idle and their load says nothing."""
+        before = [served.metric("vllm:prompt_tokens_total", pod) for pod in pods]
+        request = {"model": served.model, "messages": messages, "max_tokens": 1}
+        answer = http.post("/v1/chat/completions", json=request).raise_for_status().json()
+        messages += [{"role": "assistant", "content": "Yes."}, {"role": "user", "content": "Go on."}]
+        tokens = answer["usage"]["prompt_tokens"]
+        return eventually(
+            lambda: [
+                pod["metadata"]["name"]
+                for pod, then in zip(pods, before, strict=True)
+                if served.metric("vllm:prompt_tokens_total", pod) - then >= tokens
+            ]
+        )[0]
+
+    with served.http() as http:
+        eventually(lambda: all(pod["status"]["podIP"] in http.get("/workers").text for pod in pods), timeout=120)
+        topics = ("river", "stone", "market", "winter", "letter", "garden", "engine", "island")
+        conversations = [[{"role": "system", "content": f"{topic} " * 100}] for topic in topics]
+        turns = [[replica_of(messages) for messages in conversations] for _ in range(3)]
+    served.edit(autoscaling={"minReplicas": 0})
+    wait_for_servers(served, 1)
+    assert turns[0] == turns[1] == turns[2]
+    assert len(set(turns[0])) == 2
+
+
+@pytest.mark.slow
 def test_a_rollout_behind_the_router_drops_nothing(served):
     before = served.pods()[0]["metadata"]["uid"]
     with continuous_load(served, [4, 200]) as load:

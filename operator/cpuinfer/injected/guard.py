@@ -233,14 +233,17 @@ class Guard(Watchdog):
         await send({"type": "http.response.body", "body": self.load.gauges() + engines_own})
 
     async def serve(self, scope: AsgiScope, receive: Receive, send: Send) -> None:
-        async def send_closing(message: Message) -> None:
+        async def send_amended(message: Message) -> None:
+            # The prefix router asks this route for a prompt's tokens. It turns to /tokenize on 404, but not on 403.
+            if message.get("status") == 403 and scope["path"].endswith("/render"):
+                message = {**message, "status": 404}
             # A client that keeps its connection would go on talking to this pod after it has left the Service.
             await send(with_header(message, b"connection", b"close") if self.drains else message)
 
         if path := ALIASES.get(scope["path"]):
             scope = {**scope, "path": path, "raw_path": path.encode()}
         with self.load.counting():
-            await self.app(scope, receive, send_closing)
+            await self.app(scope, receive, send_amended)
 
     async def drain(self, receive: Receive) -> None:
         """Holds the preStop hook until no request is left."""

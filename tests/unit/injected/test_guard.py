@@ -69,6 +69,16 @@ def guarded(test):
     return lambda keys, capsys: asyncio.run(run(*(keys, capsys)[: test.__code__.co_argcount - 2]))
 
 
+@guarded
+async def test_a_render_route_that_is_turned_off_is_not_found(engine, http):
+    async def status(path):
+        return (await http.post(path, headers={"Authorization": "Bearer first"})).status_code
+
+    assert await status("/v1/chat/completions/render") == 200
+    engine.status = 403
+    assert (await status("/v1/chat/completions/render"), await status("/v1/completions")) == (404, 403)
+
+
 async def until(http, path, status):
     while (await http.get(path)).status_code != status:  # noqa: ASYNC110
         await asyncio.sleep(0.01)
