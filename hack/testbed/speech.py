@@ -4,12 +4,14 @@ import shutil
 from pathlib import Path
 
 from testbed import tools
-from testbed.process import lock, run
+from testbed.process import run
+
+
+def install() -> None:
+    if not shutil.which("espeak-ng"):
+        tools.ensure_debian(["espeak-ng"])
 
 
 def speak(sentence: str, path: Path) -> None:
     """Writes a WAV file, slowly enough for the smallest Whisper."""
-    with lock("espeak-ng"):
-        if not shutil.which("espeak-ng"):
-            tools.ensure_debian(["espeak-ng"])
     run("espeak-ng", "-v", "en-us", "-s", "130", "-w", path, sentence)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterable
 
-from testbed import CACHE, ROOT, ggufs, laptop, models
+from testbed import CACHE, ROOT, ggufs, laptop, models, speech, w8a8
 from testbed.cluster import HUB_PORT, REGISTRY_PORT, Cluster
 from testbed.kind import Kind
 from testbed.process import lock, say, wait_until
@@ -14,9 +14,11 @@ DEMO_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+SPEECH_MODEL = "openai/whisper-tiny"
+CLASSIFIER = "nlptown/bert-base-multilingual-uncased-sentiment"
 DEMO_GGUF = ggufs.repository(DEMO_MODEL)
-USUAL_MODELS = (DEMO_MODEL, DEMO_GGUF, ggufs.repository(EMBEDDER), ggufs.repository(RERANKER))
-ALL_MODELS = (*USUAL_MODELS, LARGER_MODEL, "openai-community/gpt2")
+USUAL_MODELS = (DEMO_MODEL, DEMO_GGUF, ggufs.repository(EMBEDDER), ggufs.repository(RERANKER), SPEECH_MODEL)
+ALL_MODELS = (*USUAL_MODELS, LARGER_MODEL, "openai-community/gpt2", CLASSIFIER, w8a8.repository(DEMO_MODEL))
 OPERATOR_NAMESPACE = "cpuinfer-system"
 
 
@@ -37,9 +39,14 @@ def up(cluster: Cluster, repo_ids: Iterable[str] = (DEMO_MODEL,), *, operator: b
 
 
 def provide_model(repo_id: str) -> None:
+    """The tests cannot do this themselves, because nothing can be downloaded inside the sealed cluster."""
+    if repo_id == SPEECH_MODEL:
+        speech.install()
     originals = {ggufs.repository(original): original for original in (DEMO_MODEL, EMBEDDER, RERANKER)}
     if repo_id in originals:
         ggufs.ensure(originals[repo_id])
+    elif repo_id == w8a8.repository(DEMO_MODEL):
+        w8a8.ensure(DEMO_MODEL)
     else:
         models.ensure(repo_id)
 

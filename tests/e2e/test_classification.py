@@ -9,7 +9,6 @@ from support import pages
 from support.commands import check_bench_counts_requests, cpuinfer
 from support.ingress import Ingress
 from support.serving import Served
-from testbed import models
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +23,6 @@ def ingress(module_space, tmp_path_factory):
 @pytest.fixture(scope="module")
 def served(cluster, module_space, ingress):
     model = pages.services("classification")[0]["spec"]["model"]
-    models.ensure(model["uri"])
     return Served(cluster, module_space, "stars", model=model, expose=ingress.expose).wait()
 
 

@@ -21,7 +21,7 @@ from support.ingress import Ingress
 from support.load import continuous_load, stream
 from support.prometheus import prometheus
 from support.serving import START_SECONDS, Served
-from testbed import ROOT, ggufs, models, speech
+from testbed import ROOT, ggufs, speech
 from testbed.process import run
 from testbed.stack import EMBEDDER, OPERATOR_NAMESPACE, RERANKER
 
@@ -52,7 +52,6 @@ def services(cluster, module_space):
         return Served.gguf(cluster, module_space, name, resources=TINY, **spec)
 
     whisper = pages.services("speech")[0]["spec"]["model"]
-    models.ensure(whisper["uri"])
     started = [
         Served(cluster, module_space, "speech", model=whisper, engine={"dtype": "float32"}, resources=TINY),
         gguf("blue"),

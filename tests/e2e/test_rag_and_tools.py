@@ -22,7 +22,6 @@ QUESTION, SOURCE = "When does the canteen close?", "The canteen closes at 3 pm."
 @pytest.fixture(scope="module")
 def services(cluster, module_space):
     def serve(name, original, **fields):
-        ggufs.ensure(original)
         model = {"uri": ggufs.repository(original), "quantization": "Q8_0", **fields}
         resources = {"requests": {"cpu": "200m"}, "limits": {"cpu": "1"}}
         return Served(cluster, module_space, name, model=model, runtime=cluster.llamacpp_runtime, resources=resources)

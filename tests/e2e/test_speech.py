@@ -11,7 +11,10 @@ from support.api import eventually
 from support.commands import check_bench_counts_requests, cpuinfer
 from support.ingress import Ingress
 from support.serving import START_SECONDS, Served
-from testbed import models, speech
+from testbed import speech
+
+# CI transcribes through the gateway.
+pytestmark = pytest.mark.slow
 
 SENTENCE = "The capital of France is Paris."
 
@@ -24,7 +27,6 @@ def ingress(module_space, tmp_path_factory):
 @pytest.fixture(scope="module")
 def served(cluster, module_space, ingress):
     model = pages.services("speech")[0]["spec"]["model"]
-    models.ensure(model["uri"])
     # float32 is several times faster on CPUs without BF16, which test machines often are.
     spec = {"engine": {"dtype": "float32"}, "expose": ingress.expose, "autoscaling": {"minReplicas": 0}}
     return Served(cluster, module_space, "whisper", model=model, **spec).wait()
@@ -53,13 +55,11 @@ def test_the_pages_client_transcribes_a_spoken_sentence(served, recording):
         assert words(pages.run_client("speech", variables, recording)) == words(SENTENCE)
 
 
-@pytest.mark.slow
 def test_chat_and_bench_send_the_recording(served, recording):
     assert words(cpuinfer("chat", served, recording)) == words(SENTENCE)
     check_bench_counts_requests(served, f"--audio={recording}")
 
 
-@pytest.mark.slow
 def test_an_upload_of_25_mb_passes_traefik_and_wakes_the_service(served, ingress, recording):
     with ingress.http(served) as http:
         served.edit(autoscaling={"idleTimeout": "20s"})

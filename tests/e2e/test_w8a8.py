@@ -10,7 +10,6 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_w8a8_checkpoint_serves(cluster, space):
-    w8a8.ensure(DEMO_MODEL)
     model = {"uri": w8a8.repository(DEMO_MODEL)}
     served = Served(cluster, space, "w8a8", model=model, engine={"maxModelLen": 1024}).wait()
     assert "Paris" in served.complete()
