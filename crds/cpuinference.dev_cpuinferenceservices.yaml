@@ -788,6 +788,36 @@ spec:
                 - memory
                 - memoryLimit
                 type: object
+              offer:
+                description: What clients get now, which a gateway goes by. During a rollout it is the old pods' until a new
+                  one is ready.
+                properties:
+                  modelName:
+                    description: The model's own name.
+                    type: string
+                  adapters:
+                    description: The names of its adapters.
+                    items:
+                      type: string
+                    type: array
+                  task:
+                    description: What the model serves.
+                    type: string
+                  maxModelLen:
+                    description: The longest request, in tokens.
+                    type: integer
+                  batch:
+                    description: The number of requests that keeps all replicas busy, or makes the autoscaler start them all.
+                    type: integer
+                  holdSeconds:
+                    description: How long the waker holds a request, if the service can sleep.
+                    type: integer
+                required:
+                - modelName
+                - task
+                - maxModelLen
+                - batch
+                type: object
               pins:
                 description: The exact weights of the model and of each adapter.
                 items:

@@ -797,6 +797,38 @@ spec:
               observedGeneration:
                 description: The generation that the operator last saw.
                 type: integer
+              offer:
+                description: What clients get now, which a gateway goes by. During
+                  a rollout it is the old pods' until a new one is ready.
+                properties:
+                  adapters:
+                    description: The names of its adapters.
+                    items:
+                      type: string
+                    type: array
+                  batch:
+                    description: The number of requests that keeps all replicas busy,
+                      or makes the autoscaler start them all.
+                    type: integer
+                  holdSeconds:
+                    description: How long the waker holds a request, if the service
+                      can sleep.
+                    type: integer
+                  maxModelLen:
+                    description: The longest request, in tokens.
+                    type: integer
+                  modelName:
+                    description: The model's own name.
+                    type: string
+                  task:
+                    description: What the model serves.
+                    type: string
+                required:
+                - modelName
+                - task
+                - maxModelLen
+                - batch
+                type: object
               pins:
                 description: The exact weights of the model and of each adapter.
                 items:

@@ -115,12 +115,39 @@ def test_consumers_come_and_go(space):
     assert (key_of(space, "search"), space.secret("ai-connection")) == ("sk-one", {})
     assert config(space).consumers["support"].concurrent_requests == 4
 
+    edit(space, consumers=TEAMS)
+    assert not key_of(space, "search").startswith("sk-one")
+    assert admitted(space)["search"] == hashes(key_of(space, "search"))
+
     space.delete(kinds.SECRET, "ai-support-connection")
     eventually(lambda: key_of(space, "support") not in (None, support))
     eventually(lambda: admitted(space)["support"] == hashes(key_of(space, "support")))
     edit(space, consumers=TEAMS[:1])
     assert (list(admitted(space)), key_of(space, "search")) == (["support"], None)
     assert template(space, "ai") == pod
+
+
+def test_the_single_key_can_pass_to_a_consumer(space):
+    serve(space)
+    key = space.secret("ai-connection")["OPENAI_API_KEY"]
+    edit(space, consumers=[{"name": "legacy", "apiKeySecretRef": {"name": "ai-connection"}}])
+    edit(space, aliases=alias(later=1))
+    assert admitted(space) == {"legacy": hashes(key)}
+
+
+def test_a_services_refused_or_unready_edit_changes_no_route(space):
+    adapters = [{"name": "sql", "uri": "acme/adapter"}]
+    settle(space, "tiny", model={"uri": "acme/tiny", "adapters": adapters}, autoscaling={"maxReplicas": 3})
+    serve(space)
+    before = config(space)
+    assert (set(before.routes), before.backends["tiny"].batch) == ({"tiny", "acme/tiny", "sql"}, 3 * 64)
+    for uri, expected in (("acme/absent", "ModelNotFound"), ("acme/large", "Scheduling")):
+        space.edit("tiny", {"model": {"uri": uri, "adapters": None}})
+        space.reason("tiny", expected)
+        edit(space, expose={"annotations": {"pass": expected}})
+        assert config(space) == before
+    finish_rollout(space, "tiny")
+    eventually(lambda: set(config(space).routes) == {"tiny", "acme/large"})
 
 
 def test_a_consumers_missing_or_shared_key_locks_out_no_other(space):
@@ -132,6 +159,8 @@ def test_a_consumers_missing_or_shared_key_locks_out_no_other(space):
     space.delete(kinds.SECRET, "own")
     assert "consumer third" in reason(space, "SecretNotFound")
     assert list(admitted(space)) == ["support", "search"]
+    space.patch(CIG, "ai", [{"op": "add", "path": "/spec/consumers/-", "value": {"name": "fourth"}}])
+    eventually(lambda: "fourth" in admitted(space))
     space.put_secret("own", {"OPENAI_API_KEY": "sk-two"})
     reason(space, "Serving")
     assert admitted(space)["third"] == hashes("sk-two")

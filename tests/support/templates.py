@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from cpuinfer.api import kinds
 from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.edits.publishing import listed
 from cpuinfer.core.edits.rendering import render
 from cpuinfer.core.objects import front, jobs
 from cpuinfer.core.scaling.traffic import Traffic
@@ -24,7 +25,7 @@ def every_pod(cluster=None, settings=None, namespace="models", **spec):
         "pruning": jobs.pruning(model, revision.weights, claim, [], datetime.now(UTC), cluster, settings),
     }
     for manifest in front.objects(
-        model, Traffic.route(model.spec, "generate", 1), revision.offer, "1", cluster, settings
+        model, Traffic.route(model.spec, "generate", 1), listed(model.spec, revision), "1", cluster, settings
     ):
         if manifest["kind"] == kinds.DEPLOYMENT.name:
             workloads[manifest["metadata"]["labels"][kinds.COMPONENT_LABEL]] = manifest

@@ -74,6 +74,21 @@ class HistoryEntry(Model):
     """The engine's image."""
 
 
+class Offer(Model):
+    model_name: str
+    """The model's own name."""
+    adapters: list[str] = []
+    """The names of its adapters."""
+    task: str
+    """What the model serves."""
+    max_model_len: int
+    """The longest request, in tokens."""
+    batch: int
+    """The number of requests that keeps all replicas busy, or makes the autoscaler start them all."""
+    hold_seconds: int | None = None
+    """How long the waker holds a request, if the service can sleep."""
+
+
 class Condition(Model):
     type: str
     """`Ready`, `Available`, `Reconciling`, `Stalled`, `Exposed`, `UpToDate`, `Autoscaling`, `Balancing`,
@@ -115,6 +130,8 @@ class BaseStatus(Model):
 class Status(BaseStatus):
     plan: Plan | None = None
     """What the operator chose, and why."""
+    offer: Offer | None = None
+    """What clients get now, which a gateway goes by. During a rollout it is the old pods' until a new one is ready."""
     pins: list[Pin] = []
     """The exact weights of the model and of each adapter."""
     history: list[HistoryEntry] = []

@@ -63,8 +63,15 @@ class Through:
 
 
 async def find_gateway(kube: UserKube, name: str) -> Gateway | None:
+    """Returns the gateway with a spec of only the consumers that have a key."""
     manifest = re.fullmatch(NAME_PATTERN, name) and await kube.get(kinds.GATEWAY, kube.namespace, name)
-    return Gateway.parse(manifest) if manifest else None
+    if not manifest:
+        return None
+    # Under an edit that is refused, the status tells what serves.
+    gateway = Gateway.parse(manifest | {"spec": {}})
+    asked = {consumer["name"]: consumer.get("models") for consumer in manifest["spec"].get("consumers", [])}
+    consumers = [{"name": name, "models": asked.get(name)} for name in gateway.status.consumers]
+    return Gateway.parse(manifest | {"spec": {"consumers": consumers}})
 
 
 async def get_gateway(kube: UserKube, name: str) -> Gateway:

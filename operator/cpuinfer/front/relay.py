@@ -66,7 +66,7 @@ class Bodies:
     """The bodies that are held in memory. Only bytes that have arrived take up room."""
 
     def __init__(self, largest: int, room: Room, seconds: float) -> None:
-        self._largest, self._room, self._seconds = largest, room, seconds
+        self.largest, self._room, self._seconds = largest, room, seconds
 
     @contextmanager
     def holding(self) -> Iterator[Body]:
@@ -80,13 +80,13 @@ class Bodies:
             body.clear()
 
     async def receive(self, request: web.Request, body: Body) -> None:
-        if (request.content_length or 0) > self._largest:
+        if (request.content_length or 0) > self.largest:
             raise BodyTooLarge
         try:
             async with asyncio.timeout(self._seconds):
                 with Connection.of(request).reading_body():
                     async for piece in request.content.iter_any():
-                        if len(body) + len(piece) > self._largest:
+                        if len(body) + len(piece) > self.largest:
                             raise BodyTooLarge
                         if not self._room.take(len(piece)):
                             raise NoRoomForBody

@@ -20,6 +20,7 @@ def render(
     from cpuinfer.cli import display, documents
     from cpuinfer.cli.offline import DescribedCluster, plan_services
     from cpuinfer.core.children.wanted import Credentials, children, first_traffic
+    from cpuinfer.core.edits.publishing import listed
     from cpuinfer.core.objects import front
     from cpuinfer.core.objects.exposure import exposure, wanted_kind
     from cpuinfer.core.settings import Settings
@@ -30,7 +31,8 @@ def render(
         # Any placeholder would be a working key for whoever applies this. An empty one admits nobody.
         objects += children(planned.service, planned.rendered, Credentials(api_key=""))
         traffic = first_traffic(planned.service, planned.rendered)
-        objects += front.objects(planned.service, traffic, planned.rendered.offer, "", planned.cluster, Settings())
+        models = listed(planned.service.spec, planned.rendered)
+        objects += front.objects(planned.service, traffic, models, "", planned.cluster, Settings())
         if kind := wanted_kind(planned.service, planned.cluster, Settings()):
             objects.append(exposure(planned.service, kind))
     display.show_manifests(objects, output)

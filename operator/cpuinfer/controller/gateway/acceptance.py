@@ -1,12 +1,17 @@
 """Accepts a gateway's spec whole, or not at all. Writing its record is what accepts it."""
 
+from contextlib import suppress
+
 from cpuinfer.api import kinds
+from cpuinfer.api.gateway import Consumer
+from cpuinfer.api.reasons import Problem
 from cpuinfer.controller.common import exposure
 from cpuinfer.controller.common.live_children import identity
 from cpuinfer.controller.gateway.credentials import keys_of
 from cpuinfer.controller.gateway.scope import Scope
 from cpuinfer.core.gateway import edits, keys, objects
 from cpuinfer.core.gateway.edits import Record
+from cpuinfer.core.gateway.keys import Keys
 from cpuinfer.core.gateway.names import Names
 from cpuinfer.core.planning.placement import check_pod
 
@@ -17,14 +22,13 @@ async def accept(scope: Scope, earlier: Record) -> Record:
     if earlier.holds(gateway.spec):
         return earlier
     check_pod(gateway.spec.pod)
-    held = {consumer.name: await keys_of(scope, consumer) for consumer in keys.consumers(gateway)}
-    if problem := keys.without_shared(held)[1]:
-        raise problem
+    changed = edits.with_new_keys(earlier.spec, gateway)
+    held = await _check_keys(scope, changed)
     if earlier.spec:
         edits.check_aliases(earlier.spec, gateway.spec, scope.members)
 
     manifests = [
-        *(objects.connection(gateway, consumer, own[0]) for consumer, own in held.items()),
+        *(objects.connection(gateway, consumer, held[consumer.name][0]) for consumer in changed),
         objects.configuration(gateway, Names.resolve(gateway.spec, scope.members), held),
         *objects.workloads(gateway, scope.cluster, scope.context.settings),
     ]
@@ -34,6 +38,19 @@ async def accept(scope: Scope, earlier: Record) -> Record:
     record = Record(earlier.number + 1, gateway.spec)
     await live.create(record.manifest(gateway))
     return record
+
+
+async def _check_keys(scope: Scope, changed: list[Consumer]) -> Keys:
+    """Raises for a fault in the keys of those consumers. Another's Secret that has gone bad holds up no edit."""
+    held = {consumer.name: await keys_of(scope, consumer) for consumer in changed}
+    for consumer in keys.consumers(scope.gateway):
+        if consumer.name not in held:
+            with suppress(Problem):
+                held[consumer.name] = await keys_of(scope, consumer)
+    admitting, shared = keys.without_shared(held)
+    if shared and any(admitting[consumer.name] != held[consumer.name] for consumer in changed):
+        raise shared
+    return held
 
 
 async def keep_only(scope: Scope, record: Record) -> None:

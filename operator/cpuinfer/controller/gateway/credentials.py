@@ -20,7 +20,11 @@ async def keys_of(scope: Scope, consumer: Consumer) -> list[str]:
         content = await scope.references.value(field, reference.name, reference.key)
         return api_keys.usable(reference.name, reference.key, content, is_generated=False)
     name = keys.connection_name(scope.gateway, consumer.name)
-    content = secrets.read(scope.live.get(kinds.SECRET, name), secrets.API_KEY) or secrets.new_key().encode()
+    connection = scope.live.get(kinds.SECRET, name)
+    # The copy of a user's key ends with the reference to it.
+    if connection and connection["metadata"].get("annotations", {}).get(kinds.KEY_SOURCE_ANNOTATION):
+        connection = None
+    content = secrets.read(connection, secrets.API_KEY) or secrets.new_key().encode()
     return api_keys.usable(name, secrets.API_KEY, content, is_generated=True)[:1]
 
 
@@ -31,19 +35,22 @@ async def configure(scope: Scope, names: Names, removed: set[str]) -> Keys:
     instead, this raises, so that the last configuration stays.
     """
     gateway, held = scope.gateway, {}
-    for consumer in keys.consumers(gateway):
-        if consumer.name not in removed:
-            scope.wanted.add((kinds.SECRET.name, keys.connection_name(gateway, consumer.name)))
-            try:
-                held[consumer.name] = await keys_of(scope, consumer)
-            except Problem as problem:
-                scope.problems.append(problem)
+    consumers = {consumer.name: consumer for consumer in keys.consumers(gateway) if consumer.name not in removed}
+    for name, consumer in consumers.items():
+        scope.wanted.add((kinds.SECRET.name, keys.connection_name(gateway, name)))
+        # It may be the Secret of an earlier consumer, whose clients are to keep their key.
+        if consumer.api_key_secret_ref:
+            scope.wanted.add((kinds.SECRET.name, consumer.api_key_secret_ref.name))
+        try:
+            held[name] = await keys_of(scope, consumer)
+        except Problem as problem:
+            scope.problems.append(problem)
     admitting, shared = keys.without_shared(held)
     scope.problems += filter(None, [shared])
 
     for name, own in held.items():
         with scope.attempt(f"apply the Secret {keys.connection_name(gateway, name)}"):
-            await scope.apply(objects.connection(gateway, name, own[0]))
+            await scope.apply(objects.connection(gateway, consumers[name], own[0]))
     config = await scope.apply(objects.configuration(gateway, names, admitting))
     with scope.attempt_optional("tell the pods of the new configuration, which then takes a minute or two"):
         await _hasten(scope, config)

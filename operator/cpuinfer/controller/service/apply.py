@@ -22,7 +22,7 @@ async def apply_children(scope: Scope, accepted: Record) -> Traffic:
     """Applies every child but the outside address and the monitors. One that fails holds up no other."""
     service, live = scope.service, scope.live
     traffic = scaling.steer(scope, accepted)
-    serving = publishing.serving(scope.records, accepted, live.pods("server"), scope.rollout)
+    serving = scope.serving(accepted)
     auth = publishing.published_auth(service, serving)
     credentials = claim = None
     with scope.attempt("read the Secrets"):

@@ -191,4 +191,7 @@ def _facts(scope: Scope, outcome: _Outcome) -> dict[str, object]:
         plan = record.summary.model_copy(update={"notes": notes})
         pins = [weights.pin for weights in record.weights]
         facts |= {"url": outcome.outside_url or internal_url(service), "plan": plan, "pins": pins}
+        # A suspended service's spec is not in force.
+        if outcome.traffic or not service.status.offer:
+            facts["offer"] = publishing.offer(service.spec, scope.serving(record))
     return facts

@@ -15,6 +15,7 @@ from cpuinfer.controller.service.autoscalers import ScaleTarget
 from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core import rollout
 from cpuinfer.core.cluster import Cluster, pull_secrets_of
+from cpuinfer.core.edits.publishing import listed
 from cpuinfer.core.edits.rendering import RenderedPod
 from cpuinfer.core.engines.registry import DEFAULT_ENGINE
 from cpuinfer.core.objects import front, secrets
@@ -69,7 +70,9 @@ async def front_objects(scope: Scope, service: InferenceService, traffic: Traffi
         return []
     await scope.live.read_fronts()
     version = await _keys_version(scope, service)
-    return front.objects(service, traffic, serving.offer, version, _with_routers_account(scope), scope.context.settings)
+    return front.objects(
+        service, traffic, listed(service.spec, serving), version, _with_routers_account(scope), scope.context.settings
+    )
 
 
 def _with_routers_account(scope: Scope) -> Cluster:

@@ -11,7 +11,7 @@ from cpuinfer.controller.common.scope import BaseScope
 from cpuinfer.controller.service.children import ServiceChildren
 from cpuinfer.controller.service.context import Context
 from cpuinfer.controller.service.references import References
-from cpuinfer.core.edits.publishing import is_rolled_out
+from cpuinfer.core.edits.publishing import is_rolled_out, serving
 from cpuinfer.core.edits.records import Record, Records
 from cpuinfer.core.rollout import has_failed, template_hash
 
@@ -62,6 +62,10 @@ class Scope(BaseScope):
     def in_use(self, accepted: Record) -> list[Record]:
         """The records that have a pod or can get one, the accepted one first."""
         return self.records.in_use(accepted, self.template_hashes, is_rolled_out(accepted, self.rollout))
+
+    def serving(self, accepted: Record) -> Record:
+        """The record whose keys and names are given to clients."""
+        return serving(self.records, accepted, self.live.pods("server"), self.rollout)
 
     async def store(self, record: Record) -> Record:
         """Writes the record as a ControllerRevision."""

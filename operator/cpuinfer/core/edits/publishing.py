@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
+from cpuinfer.api import quantity
 from cpuinfer.api.base import Json
 from cpuinfer.api.resource import InferenceService
-from cpuinfer.api.spec import AuthSpec
+from cpuinfer.api.spec import AuthSpec, Spec
+from cpuinfer.api.status import Offer
 from cpuinfer.core import rollout
 from cpuinfer.core.edits.records import Record, Records
 from cpuinfer.core.edits.rendering import RenderedPod
+from cpuinfer.core.engines.registry import ENGINES
 from cpuinfer.core.objects import secrets
+from cpuinfer.core.objects.front import Listed
 from cpuinfer.core.pod_contract import checks_keys
 
 
@@ -20,6 +24,29 @@ def serving(records: Records, accepted: Record, pods: Sequence[Json], progress: 
         return accepted
     earlier = (record for record in records.all if record.template_hash in ready)
     return next(earlier, None) or next(iter(records.history), accepted)
+
+
+def offer(spec: Spec, serving: RenderedPod) -> Offer:
+    """What clients get from those pods, under the spec that is in force."""
+    # The scaling is that of the spec, but the pods may be those of an earlier one.
+    recorded = Spec.model_validate(serving.spec) if isinstance(serving, Record) and serving.spec else spec
+    slots = serving.plan.max_num_seqs or recorded.engine.max_num_seqs or ENGINES[serving.engine].usual_batch
+    if spec.autoscaling:
+        batch = max(slots, spec.autoscaling.target_concurrency) * spec.autoscaling.most
+    else:
+        batch = slots * max(1, spec.replicas)
+    return Offer(
+        model_name=serving.model_name,
+        adapters=[adapter.name for adapter in recorded.model.adapters],
+        task=serving.task,
+        max_model_len=serving.plan.max_model_len,
+        batch=batch,
+        hold_seconds=quantity.seconds(spec.expose.timeout) if spec.can_sleep else None,
+    )
+
+
+def listed(spec: Spec, serving: RenderedPod) -> Listed:
+    return Listed([*serving.names, *offer(spec, serving).adapters], serving.plan.max_model_len)
 
 
 def published_auth(service: InferenceService, serving: RenderedPod) -> AuthSpec:

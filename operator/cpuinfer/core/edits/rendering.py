@@ -15,7 +15,6 @@ from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.engines.registry import DEFAULT_ENGINE, ENGINES, choose_engine
 from cpuinfer.core.objects.cache import plan_cache, single_node_claims
-from cpuinfer.core.objects.front import Offer
 from cpuinfer.core.objects.meta import compact, digest
 from cpuinfer.core.objects.pod import FETCH_CONTAINER
 from cpuinfer.core.objects.secrets import KEYS_MOUNT
@@ -81,10 +80,6 @@ class RenderedPod(Model):
     def names(self) -> list[str]:
         """The names that a request may give as its model."""
         return self.served_names or [self.model_name]
-
-    @property
-    def offer(self) -> Offer:
-        return Offer(self.names, self.plan.max_model_len)
 
     @property
     def auth(self) -> AuthSpec:

@@ -8,9 +8,10 @@ from pydantic import ValidationError
 
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
-from cpuinfer.api.gateway import Gateway, GatewaySpec
+from cpuinfer.api.gateway import Consumer, Gateway, GatewaySpec
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.gateway.keys import consumers
 from cpuinfer.core.gateway.members import Member
 from cpuinfer.core.gateway.names import Names
 from cpuinfer.core.objects.exposure import wanted_kind
@@ -53,6 +54,12 @@ def check_aliases(accepted: GatewaySpec, asked: GatewaySpec, members: Sequence[M
                 f"The edit would leave the alias {alias.name} with no service that can answer: {services}. "
                 "It is applied as soon as one of them is selected and ready.",
             )
+
+
+def with_new_keys(accepted: GatewaySpec | None, gateway: Gateway) -> list[Consumer]:
+    """Returns the consumers that the edit adds, or whose keys it takes from another place."""
+    before = {(consumer.name, consumer.api_key_secret_ref) for consumer in (accepted.consumers if accepted else ())}
+    return [consumer for consumer in consumers(gateway) if (consumer.name, consumer.api_key_secret_ref) not in before]
 
 
 def in_force(manifest: Json, accepted: GatewaySpec, cluster: Cluster, settings: Settings) -> Gateway:

@@ -83,7 +83,7 @@ class Names:
                 fault = f"The alias {name} names {service}, which does not exist, is not selected or has no plan yet."
                 self.faults.append(("ServiceNotFound", fault))
         present = [self.members[service] for service, weight in weights.items() if weight and service in self.members]
-        tasks = sorted({member.plan.task for member in present if member.plan.task})
+        tasks = sorted({member.offer.task for member in present})
         if len(tasks) > 1:
             self.faults.append(("MixedTasks", f"The services of the alias {name} differ in task: {', '.join(tasks)}."))
         if present:
@@ -92,9 +92,9 @@ class Names:
             )
 
     def _add(self, name: str, targets: Sequence[Target]) -> None:
-        plans = [self.members[target.backend].plan for target in targets]
-        context = min(plan.max_model_len for plan in plans)
-        self.routes[name] = Route(targets=list(targets), task=plans[0].task, max_model_len=context)
+        offers = [self.members[target.backend].offer for target in targets]
+        context = min(offer.max_model_len for offer in offers)
+        self.routes[name] = Route(targets=list(targets), task=offers[0].task, max_model_len=context)
 
     def _clash(self, name: str, holder: str, loser: Member) -> None:
         way_out = "Rename the alias." if name == loser.name else f"That one answers to {loser.name}."

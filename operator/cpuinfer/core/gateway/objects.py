@@ -2,7 +2,7 @@
 
 from cpuinfer.api import gateway_metrics, kinds
 from cpuinfer.api.base import Json
-from cpuinfer.api.gateway import Gateway
+from cpuinfer.api.gateway import Consumer, Gateway
 from cpuinfer.api.gateway_config import Caller, GatewayConfig, key_hash
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.gateway.keys import Keys, connection_name, consumers
@@ -23,9 +23,14 @@ def config_name(gateway: Gateway) -> str:
     return f"{gateway.name}-gateway-config"
 
 
-def connection(gateway: Gateway, consumer: str, key: str) -> Json:
+def connection(gateway: Gateway, consumer: Consumer, key: str) -> Json:
     """Returns the Secret that gives one consumer the URL and its key."""
-    return secrets.secret(gateway, connection_name(gateway, consumer), secrets.client_variables(gateway, key))
+    name, reference = connection_name(gateway, consumer.name), consumer.api_key_secret_ref
+    manifest = secrets.secret(gateway, name, secrets.client_variables(gateway, key))
+    # Always set, since an apply does not remove what the Secret was created with.
+    source = reference.name if reference and reference.name != name else ""
+    manifest["metadata"]["annotations"] = {kinds.KEY_SOURCE_ANNOTATION: source}
+    return manifest
 
 
 def configuration(gateway: Gateway, names: Names, keys: Keys) -> Json:

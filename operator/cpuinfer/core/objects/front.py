@@ -34,7 +34,7 @@ def backend_name(service: InferenceService) -> str:
     return name(service, "servers")
 
 
-class Offer(NamedTuple):
+class Listed(NamedTuple):
     """What the servers answer to, which the waker lists in their place."""
 
     names: Sequence[str]
@@ -42,7 +42,7 @@ class Offer(NamedTuple):
 
 
 def objects(
-    service: InferenceService, traffic: Traffic, offer: Offer, keys_version: str, cluster: Cluster, settings: Settings
+    service: InferenceService, traffic: Traffic, listed: Listed, keys_version: str, cluster: Cluster, settings: Settings
 ) -> list[Json]:
     """Returns the waker, the router and what they need.
 
@@ -50,7 +50,7 @@ def objects(
     """
     manifests = [_backend(service)] if traffic.fronts else []
     if "waker" in traffic.fronts:
-        manifests.append(_deployment(service, "waker", traffic, _waker(service, offer, cluster, settings)))
+        manifests.append(_deployment(service, "waker", traffic, _waker(service, listed, cluster, settings)))
     if "router" in traffic.fronts:
         manifests += _router_grants(service)
         manifests.append(_deployment(service, "router", traffic, _router(service, keys_version, cluster, settings)))
@@ -64,15 +64,14 @@ def _backend(service: InferenceService) -> Json:
     return manifest
 
 
-def _waker(service: InferenceService, offer: Offer, cluster: Cluster, settings: Settings) -> Json:
+def _waker(service: InferenceService, listed: Listed, cluster: Cluster, settings: Settings) -> Json:
     hold_seconds = quantity.seconds(service.spec.expose.timeout)
-    names = [*offer.names, *(adapter.name for adapter in service.spec.model.adapters)]
     container = {
         "args": [
             f"--backend=http://{backend_name(service)}.{service.namespace}.svc",
             f"--hold-seconds={hold_seconds}",
-            *(f"--name={literal(name)}" for name in names),
-            f"--context={offer.context}",
+            *(f"--name={literal(name)}" for name in listed.names),
+            f"--context={listed.context}",
         ],
         # The limit has room for the most and the largest requests that it holds.
         "resources": {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"cpu": "500m", "memory": "384Mi"}},

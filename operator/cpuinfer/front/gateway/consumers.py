@@ -60,16 +60,17 @@ class Consumer:
     def may_use(self, model: str) -> bool:
         return self._caller.models is None or model in self._caller.models
 
+    def check_tokens(self, now: float) -> None:
+        if seconds := self.tokens.wait(now):
+            raise self.over(f"its limit of {self._caller.tokens_per_minute} tokens a minute", seconds)
+
     @contextmanager
     def admitted(self, now: float) -> Iterator[None]:
         """Holds a place for one request, or raises a Refusal."""
         caller = self._caller
-        seconds, limit = max(
-            (self.tokens.wait(now), f"{caller.tokens_per_minute} tokens a minute"),
-            (self._requests.wait(now), f"{caller.requests_per_minute} requests a minute"),
-        )
-        if seconds:
-            raise self.over(f"its limit of {limit}", seconds)
+        if (seconds := self._requests.wait(now)) > self.tokens.wait(now):
+            raise self.over(f"its limit of {caller.requests_per_minute} requests a minute", seconds)
+        self.check_tokens(now)
         if caller.concurrent_requests and self.places.used >= caller.concurrent_requests:
             raise self.over(f"its limit of {caller.concurrent_requests} concurrent requests")
         if not self.places.take(1):

@@ -46,7 +46,7 @@ class Router:
         }
         self.routes, self._backends = config.routes, config.backends
 
-    def candidates(self, model: str) -> list[tuple[Target, Backend]]:
+    def candidates(self, model: str) -> list[Target]:
         """Returns the services to try, in order. The first is chosen by weight, in turns that are evenly spread."""
         targets, credits = self.routes[model].targets, self._credits[model]
         able = [target for target in targets if self._backends[target.backend].available] or targets
@@ -54,17 +54,18 @@ class Router:
         first = max(able, key=lambda target: credits[target.backend])
         credits[first.backend] -= sum(target.weight for target in able)
         # The others are tried even if they were down, since the operator may be down too.
-        ordered = sorted(targets, key=lambda target: (target is not first, target not in able, -target.weight))
-        return [(target, self._backends[target.backend]) for target in ordered]
+        return sorted(targets, key=lambda target: (target is not first, target not in able, -target.weight))
 
-    def turns(self, consumer: str, target: Target, backend: Backend) -> asyncio.Semaphore:
-        """Returns what keeps a consumer to one batch in a service. Its other requests wait behind nobody else's."""
-        return self._turns.setdefault((consumer, target.backend, backend.batch), asyncio.Semaphore(backend.batch))
+    def turns(self, consumer: str, target: Target) -> asyncio.Semaphore:
+        """Returns what keeps a consumer to one batch in a service. Its other requests wait here, and delay nobody."""
+        batch = self._backend(target).batch
+        return self._turns.setdefault((consumer, target.backend, batch), asyncio.Semaphore(batch))
 
     async def send(
-        self, target: Target, backend: Backend, path: str, headers: Mapping[str, str], body: bytearray
+        self, target: Target, path: str, headers: Mapping[str, str], body: bytearray
     ) -> aiohttp.ClientResponse:
         """Returns the start of the service's answer, or raises CannotAnswer."""
+        backend = self._backend(target)
         url, status = backend.url + path, 0
         # The kubelet may bring a new key to the gateway before it brings it to the service.
         for key in dict.fromkeys((backend.key, self._former_keys.get(target.backend, backend.key))):
@@ -73,6 +74,10 @@ class Router:
                 answer = await relay.call(self._http, hdrs.METH_POST, url, own, body, backend.silence_seconds)
             except relay.NOT_DELIVERED:
                 raise CannotAnswer("has no replica that answers") from None
+            except aiohttp.SocketTimeoutError:
+                # It may well be computing, and another service would take as long.
+                message = f"{target.backend} sent nothing for {backend.silence_seconds} s. Ask for a stream."
+                raise relay.Refusal(HTTPStatus.GATEWAY_TIMEOUT, message) from None
             except aiohttp.ClientError:
                 raise CannotAnswer("gave no answer") from None
             if (status := answer.status) not in _NO_ANSWER:
@@ -81,3 +86,9 @@ class Router:
             if status != HTTPStatus.UNAUTHORIZED:
                 break
         raise CannotAnswer(f"answered {status}")
+
+    def _backend(self, target: Target) -> Backend:
+        """The configuration may have changed while the request waited."""
+        if target.backend not in self._backends:
+            raise CannotAnswer("has left the gateway")
+        return self._backends[target.backend]

@@ -27,6 +27,8 @@ INFERENCE_PATHS = (
     *("/v1/embeddings", "/v1/rerank", "/v1/classify", *UPLOAD_PATHS),
 )
 BODY_SECONDS = 120
+LARGEST_JSON = 8 * 2**20
+"""No stream moves while a body is parsed, which can also take twelve times its size in memory."""
 
 # No other header is passed on. So the consumer's key stays here, and no answer comes compressed.
 _PASSED_HEADERS = ("Accept", "Anthropic-Beta", "Anthropic-Version", "Traceparent", "Tracestate", "X-Request-Id")
@@ -55,7 +57,7 @@ class Server:
     async def _serve(self, request: web.Request) -> web.StreamResponse:
         if (allowance := relay.preflight(request)) is not None:
             return allowance
-        entry = Entry(status=HTTPStatus.INTERNAL_SERVER_ERROR.value)
+        entry = Entry()
         try:
             response = await self._dispatch(request, entry)
             entry.status = response.status
@@ -67,9 +69,10 @@ class Server:
             entry.status = HTTPStatus.BAD_GATEWAY.value
             raise
         except (asyncio.CancelledError, ConnectionError):
-            entry.status = HUNG_UP
+            entry.status = entry.status or HUNG_UP
             raise
         finally:
+            entry.status = entry.status or HTTPStatus.INTERNAL_SERVER_ERROR.value
             self.reports.note(entry)
 
     async def _dispatch(self, request: web.Request, entry: Entry) -> web.StreamResponse:
@@ -106,7 +109,8 @@ class Server:
         return web.json_response(models[name] if name else {"object": "list", "data": list(models.values())})
 
     async def _infer(self, request: web.Request, consumer: Consumer, entry: Entry) -> web.StreamResponse:
-        bodies = relay.Bodies(relay.LARGEST_UPLOAD, consumer.memory, BODY_SECONDS)
+        largest = relay.LARGEST_UPLOAD if entry.path in UPLOAD_PATHS else LARGEST_JSON
+        bodies = relay.Bodies(largest, consumer.memory, BODY_SECONDS)
         async with AsyncExitStack() as until_answered:
             # The body is let go as soon as the answer starts.
             with bodies.holding() as body:
@@ -118,7 +122,9 @@ class Server:
                 guess = min(len(body) // _BYTES_PER_TOKEN, route.max_model_len or len(body)) if payload.is_json else 0
                 answer = await self._deliver(request, payload, entry, until_answered, guess)
 
-            meter, is_whole = Meter(answer.content_type == "text/event-stream", payload.added_usage), False
+            # A model writes the arguments of a tool into this answer as JSON, which may have a "usage" of its own.
+            most = route.max_model_len if entry.path == "/v1/messages" else None
+            meter = Meter(answer.content_type == "text/event-stream", payload.added_usage, most)
 
             def measure(chunk: bytes) -> bytes:
                 # A comment only keeps the connection open while the prompt is read.
@@ -127,11 +133,10 @@ class Server:
                 return meter.feed(chunk)
 
             try:
-                response = await relay.stream(request, answer, measure)
-                is_whole = True
-                return response
+                return await relay.stream(request, answer, measure)
             finally:
-                entry.tokens = meter.tokens(is_whole, guess) if answer.ok else Tokens()
+                entry.status = answer.status if meter.is_whole else 0
+                entry.tokens = meter.tokens(guess) if answer.ok else Tokens()
 
     async def _deliver(
         self, request: web.Request, payload: Payload, entry: Entry, until_answered: AsyncExitStack, guess: int
@@ -140,14 +145,16 @@ class Server:
         headers = {name: request.headers[name] for name in _PASSED_HEADERS if name in request.headers}
         headers[hdrs.CONTENT_TYPE] = guard.JSON_TYPE if payload.is_json else request.headers[hdrs.CONTENT_TYPE]
         failures = []
-        for target, backend in self._router.candidates(payload.model):
-            if len(self._consumers) > 1:
-                await until_answered.enter_async_context(self._router.turns(entry.consumer, target, backend))
-            payload.address_to(target.model)
-            # This stands if the client hangs up before the answer starts.
-            entry.service, entry.tokens = target.backend, Tokens(guess, estimated=True)
+        for target in self._router.candidates(payload.model):
             try:
-                return await self._router.send(target, backend, entry.path, headers, payload.body)
+                if len(self._consumers) > 1:
+                    await until_answered.enter_async_context(self._router.turns(entry.consumer, target))
+                    # While the request waited, its key may have been revoked or its tokens spent.
+                    self._consumers.identify(request.headers).check_tokens(time.monotonic())
+                payload.address_to(target.model)
+                # This stands if the client hangs up before the answer starts.
+                entry.service, entry.tokens = target.backend, Tokens(guess, estimated=True)
+                return await self._router.send(target, entry.path, headers, payload.body)
             except CannotAnswer as failure:
                 failures.append(f"{target.backend} {failure}")
                 entry.service, entry.tokens = "", Tokens()
@@ -164,7 +171,7 @@ async def _receive(
     try:
         await bodies.receive(request, body)
     except relay.BodyTooLarge:
-        message = f"The request is over the limit of {relay.LARGEST_UPLOAD >> 20} MiB."
+        message = f"The request is over the limit of {bodies.largest >> 20} MiB."
         raise Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message) from None
     except relay.NoRoomForBody:
         raise consumer.over(f"its share of the gateway, with {consumer.memory.used >> 20} MiB of requests") from None

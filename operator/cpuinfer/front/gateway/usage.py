@@ -8,6 +8,8 @@ from typing import NamedTuple
 # Within a JSON string the quotes would be escaped, so no text can look like this.
 _USAGE = re.compile(rb'"usage" ?: ?(?=\{)')
 _NO_CHOICES = re.compile(rb'"choices" ?: ?\[ ?\]')
+# Clients hang up when they see one of these, which may be before the service has ended its answer.
+_LAST_EVENTS = (b"\ndata: [DONE]", b"\nevent: message_stop", b"\nevent: response.completed")
 _LONGEST_USAGE = 1024
 _LONGEST_HELD_LINE = 8192
 _DECODER = json.JSONDecoder()
@@ -26,16 +28,19 @@ class Tokens(NamedTuple):
 class Meter:
     """Is given each chunk of one answer, and returns what to pass on."""
 
-    def __init__(self, is_stream: bool, hides_usage: bool) -> None:
+    def __init__(self, is_stream: bool, hides_usage: bool, most: int | None = None) -> None:
+        """`most` is the highest count that the request can have. A higher one is not the engine's."""
+        self._most = most or 2**31
         self._is_stream, self._hides_usage = is_stream, hides_usage and is_stream
         self._counted: Tokens | None = None
         self._events = 0
-        self._recent = self._held = b""
+        self._recent, self._held = b"\n", b""
         self._line_start = b"\n"
-        self._is_passing_line = self._dropped_last = False
+        self._is_passing_line = self._dropped_last = self._has_ended = False
 
     def feed(self, chunk: bytes) -> bytes:
         """An empty chunk marks the end."""
+        self._has_ended = not chunk
         self._scan(chunk)
         if self._is_stream:
             joined = self._line_start + chunk
@@ -43,12 +48,18 @@ class Meter:
             self._line_start = joined[-len(b"data:") :]
         return self._without_usage(chunk) if self._hides_usage else chunk
 
-    def tokens(self, is_whole: bool, prompt_guess: int) -> Tokens:
-        """Returns the engine's counts. Where it gave none, or only the first, each event counts as a token."""
+    @property
+    def is_whole(self) -> bool:
+        """True if the answer has ended, or has come to its last event."""
+        return self._has_ended or any(event in self._recent for event in _LAST_EVENTS)
+
+    def tokens(self, prompt_guess: int) -> Tokens:
+        """Returns the engine's counts. Where a stream has none, or only the first, each event counts as a token."""
         counted = self._counted
-        if counted and (is_whole or counted.output > 1):
+        if counted and (self.is_whole or counted.output > 1):
             return counted
-        if is_whole and not self._is_stream:
+        # A recording has no guess.
+        if self.is_whole and not (self._is_stream and prompt_guess):
             return Tokens()
         return Tokens(counted.input if counted else prompt_guess, self._events, estimated=True)
 
@@ -60,8 +71,8 @@ class Meter:
                 usage, _ = _DECODER.raw_decode(text[found.end() : found.end() + _LONGEST_USAGE].decode("latin-1"))
                 # The highest count holds. So a "usage" in a tool's schema or arguments cannot lower the bill.
                 before = self._counted or Tokens()
-                output = _sum(usage, _OUTPUT_FIELDS)
-                input = _sum(usage, _INPUT_FIELDS) or _sum(usage, ("total_tokens",)) - output
+                output = self._sum(usage, _OUTPUT_FIELDS)
+                input = self._sum(usage, _INPUT_FIELDS) or self._sum(usage, ("total_tokens",)) - output
                 self._counted = Tokens(max(before.input, input), max(before.output, output))
         self._recent = text[-_LONGEST_USAGE - len(b'"usage" : ') :]
 
@@ -80,7 +91,6 @@ class Meter:
             self._held, self._is_passing_line = b"", True
         return b"".join(kept)
 
-
-def _sum(usage: dict[str, object], fields: tuple[str, ...]) -> int:
-    counts = (usage.get(field) for field in fields)
-    return sum(count for count in counts if isinstance(count, int) and 0 <= count < 2**31)
+    def _sum(self, usage: dict[str, object], fields: tuple[str, ...]) -> int:
+        counts = (usage.get(field) for field in fields)
+        return sum(count for count in counts if isinstance(count, int) and 0 <= count <= self._most)

@@ -10,15 +10,14 @@ from cpuinfer.api.reasons import Problem
 from cpuinfer.core.gateway.members import Member
 from cpuinfer.core.gateway.names import Names
 
-PLAN = {"revision": "1", "image": "a", "maxModelLen": 512, "kvCacheGiB": 1, "kvCacheTokens": 1, "threads": 1}
-PLAN |= {"cpu": "1", "memory": "1Gi", "memoryLimit": "1Gi", "task": "generate", "modelName": "acme/tiny"}
+OFFER = {"modelName": "acme/tiny", "task": "generate", "maxModelLen": 512, "batch": 64}
 
 
-def member(name, year=2020, labels=None, plan=None, status=None, sent=None, **spec):
+def member(name, year=2020, labels=None, offer=None, status=None, sent=None):
     manifest = {
         "metadata": {"name": name, "creationTimestamp": f"{year}-01-01T00:00:00Z", "labels": labels or {}},
-        "spec": {"model": {"uri": "acme/tiny"}} | spec,
-        "status": {"plan": PLAN | (plan or {}), "readyReplicas": 1} | (status or {}),
+        "spec": {"refused": True},
+        "status": {"offer": OFFER | (offer or {}), "readyReplicas": 1} | (status or {}),
     }
     values = {"OPENAI_API_KEY": "sk-own\n", "MODEL": sent or name}
     connection = {"data": {key: base64.b64encode(value.encode()) for key, value in values.items()}}
@@ -38,8 +37,7 @@ def table(names):
 
 
 def test_a_service_answers_to_its_own_name_its_models_and_its_adapters():
-    model = {"uri": "acme/tiny", "adapters": [{"name": "sql", "uri": "acme/adapter"}]}
-    names = Names.resolve(spec(), [member("chat", model=model, sent="acme/tiny")])
+    names = Names.resolve(spec(), [member("chat", offer={"adapters": ["sql"]}, sent="acme/tiny")])
     expected = {"chat": [("chat", "acme/tiny")], "acme/tiny": [("chat", "acme/tiny")], "sql": [("chat", "sql")]}
     assert (table(names), names.verdict.holds) == (expected, True)
 
@@ -54,13 +52,13 @@ def test_the_older_service_keeps_a_name_that_two_claim():
 
 
 def test_no_model_name_takes_a_services_own_name():
-    names = Names.resolve(spec(), [member("old", plan={"modelName": "new"}), member("new", 2022)])
+    names = Names.resolve(spec(), [member("old", offer={"modelName": "new"}), member("new", 2022)])
     assert (table(names)["new"], names.verdict.reason) == ([("new", "new")], "NameClash")
 
 
 @pytest.mark.parametrize(("weights", "holds"), [({"chat": 1, "next": 1}, True), ({"next": 1}, False)])
 def test_an_alias_may_take_the_name_of_one_of_its_services(weights, holds):
-    members = [member("chat"), member("next", plan={"modelName": "other", "maxModelLen": 256})]
+    members = [member("chat"), member("next", offer={"modelName": "other", "maxModelLen": 256})]
     names = Names.resolve(spec(aliases=[alias("chat", **weights)]), members)
     assert [backend for backend, _ in table(names)["chat"]] == list(weights)
     assert (names.routes["chat"].max_model_len, names.verdict.holds) == (256, holds)
@@ -76,7 +74,7 @@ def test_an_alias_may_take_the_name_of_one_of_its_services(weights, holds):
     ],
 )
 def test_names_that_lead_nowhere_are_reported(fields, reason):
-    members = [member("chat"), member("embed", plan={"task": "embed", "modelName": "mini"})]
+    members = [member("chat"), member("embed", offer={"task": "embed", "modelName": "mini"})]
     assert Names.resolve(spec(**fields), members).verdict.reason == reason
 
 
@@ -98,20 +96,8 @@ def test_the_selector(selector, chosen):
 
 def test_a_copy_of_tune_and_a_service_with_no_plan_stay_out_and_a_refused_edit_does_not():
     assert member("a", labels={kinds.COPY_LABEL: "chat"}) is None
-    assert member("a", status={"plan": None}) is None
-    assert member("a", autoscaling={"minReplicas": 3, "maxReplicas": 2}).key == "sk-own"
-
-
-@pytest.mark.parametrize(
-    ("plan", "fields", "batch"),
-    [
-        ({"engine": "vllm"}, {}, 64),
-        ({"engine": "llamacpp", "maxNumSeqs": 2}, {"replicas": 3}, 6),
-        ({"engine": "llamacpp", "maxNumSeqs": 2}, {"autoscaling": {"maxReplicas": 3, "targetConcurrency": 8}}, 24),
-    ],
-)
-def test_one_consumer_can_fill_every_replica_and_make_the_autoscaler_start_them(plan, fields, batch):
-    assert member("a", plan=plan, **fields).backend(spec()).batch == batch
+    assert member("a", status={"offer": None}) is None
+    assert member("a").key == "sk-own"
 
 
 def test_a_sleeping_service_is_available_and_gets_more_time_than_its_waker_takes():
@@ -119,8 +105,8 @@ def test_a_sleeping_service_is_available_and_gets_more_time_than_its_waker_takes
         "readyReplicas": 0,
         "conditions": [{"type": "Ready", "status": "True", "reason": "Sleeping", "message": "."}],
     }
-    backend = member("a", status=asleep, autoscaling={"minReplicas": 0}, expose={"timeout": "1h"}).backend(spec())
-    assert (backend.available, backend.silence_seconds > 3600) == (True, True)
+    backend = member("a", status=asleep, offer={"holdSeconds": 3600}).backend(spec())
+    assert (backend.available, backend.silence_seconds, backend.batch) == (True, 3600 + 600, 16)
     assert not member("a", status={"readyReplicas": 0}).is_available
 
 

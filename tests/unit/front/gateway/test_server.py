@@ -65,6 +65,8 @@ class Service:
         if fields.get("stream_options", {}).get("include_usage"):
             await response.write(b"data: %s\n\n" % json.dumps({"choices": [], "usage": USAGE}).encode())
         await response.write(b"data: [DONE]\n\n")
+        if fields.get("prompt") == "linger":
+            await self.may_finish.wait()
         return response
 
 
@@ -199,7 +201,8 @@ async def test_bad_requests_are_named_and_reach_no_service(scene):
         assert (await post(path))[0] == 404
     for data in (b"", b"[]", b"{", b"\xff", b'{"model": 1}', b'{"model": "old", "top_p": NaN}', b"[" * 100_000):
         assert (await post(data=data))[0] == 400
-    assert (await post(data=io.BytesIO(bytes(relay.LARGEST_UPLOAD + 1))))[0] == 413
+    assert (await post(data=io.BytesIO(bytes(server.LARGEST_JSON + 1))))[0] == 413
+    assert (await post(server.UPLOAD_PATHS[0], io.BytesIO(bytes(relay.LARGEST_UPLOAD + 1))))[0] == 413
     assert (await post(data=b"{}", **{"Content-Encoding": "gzip"}))[0] == 415
     assert (await post(Cookie="x" * 60_000))[0] == 431
     assert scene.old.seen == []
@@ -285,7 +288,31 @@ async def test_an_engines_refusal_and_a_broken_stream_go_to_the_client_and_nowhe
 @staged
 async def test_a_silent_service_is_given_up(scene):
     scene.configure(backend={"silenceSeconds": 1})
-    assert await refusal(scene.ask(prompt="hold")) == (503, "No service of this model can answer: old gave no answer.")
+    assert await refusal(scene.ask("chat", prompt="hold")) == (504, "old sent nothing for 1 s. Ask for a stream.")
+    assert scene.new.seen == []
+
+
+@staged
+async def test_a_client_may_hang_up_at_the_last_event(scene):
+    stream = await scene.ask(prompt="linger", stream=True)
+    await stream.content.readuntil(b"[DONE]")
+    stream.close()
+    assert [(line["status"], line["estimated"]) for line in await scene.audit(1)] == [(200, False)]
+
+
+@staged
+async def test_a_request_that_waits_follows_the_configuration(scene):
+    async def statuses_after(**changes):
+        scene.old.may_finish.clear()
+        requests = [scene.ask(prompt="hold") for _ in range(6)]
+        await until(lambda: scene.old.open == 4 and scene.gateway.load.requests == 6)
+        scene.old.key = "sk-rotated"
+        scene.configure(backend={"key": "sk-rotated"}, **changes)
+        scene.old.may_finish.set()
+        return Counter(response.status for response in await asyncio.gather(*requests))
+
+    assert await statuses_after() == {200: 6}
+    assert await statuses_after(a=None, c={}) == {200: 4, 401: 2}
 
 
 @staged

@@ -31,9 +31,9 @@ def delta(text):
     return {"choices": [{"delta": {"content": text}}], "usage": None}
 
 
-def run(meter, whole, places=()):
+def run(meter, whole, places=(), ends=True):
     edges = sorted({0, len(whole), *(int(place * len(whole)) for place in places)})
-    return b"".join(meter.feed(whole[start:end]) for start, end in pairwise(edges)) + meter.feed(b"")
+    return b"".join(meter.feed(whole[start:end]) for start, end in pairwise(edges)) + (meter.feed(b"") if ends else b"")
 
 
 @seeded
@@ -44,7 +44,7 @@ def test_a_stream(texts, prompt, output, cuts, separators, newline, hidden):
     done = f"data: [DONE]{newline}{newline}".encode()
     meter = Meter(is_stream=True, hides_usage=hidden)
     assert run(meter, start + last + done, cuts) == start + (b"" if hidden else last) + done
-    assert meter.tokens(is_whole=True, prompt_guess=7) == Tokens(prompt, output)
+    assert meter.tokens(prompt_guess=7) == Tokens(prompt, output)
 
 
 @seeded
@@ -54,15 +54,15 @@ def test_an_answer_that_is_not_streamed(texts, prompt, output, cuts, separators,
     whole = json.dumps(dict(reversed(fields) if usage_first else fields), separators=separators).encode()
     meter = Meter(is_stream=False, hides_usage=True)
     assert run(meter, whole, cuts) == whole
-    assert meter.tokens(is_whole=True, prompt_guess=7) == Tokens(prompt, output)
+    assert meter.tokens(prompt_guess=7) == Tokens(prompt, output)
 
 
 @seeded
 @given(texts, cuts)
 def test_a_stream_that_is_cut_short_costs_its_events_and_a_guess(texts, cuts):
     meter = Meter(is_stream=True, hides_usage=True)
-    run(meter, b"".join(event(delta(text)) for text in texts), cuts)
-    assert meter.tokens(is_whole=False, prompt_guess=7) == Tokens(7, len(texts), estimated=True)
+    run(meter, b"".join(event(delta(text)) for text in texts), cuts, ends=False)
+    assert meter.tokens(prompt_guess=7) == Tokens(7, len(texts), estimated=True)
 
 
 @seeded
@@ -76,12 +76,25 @@ def test_one_byte_at_a_time_and_no_event_is_held_back():
     meter, first = Meter(is_stream=True, hides_usage=True), event(delta("a"))
     assert b"".join(meter.feed(bytes([byte])) for byte in first) == first
     assert b"".join(meter.feed(bytes([byte])) for byte in event({"choices": [], "usage": usage(3, 1)})) == b""
-    assert meter.tokens(True, 0) == Tokens(3, 1)
+    meter.feed(b"data: [DONE]\n\n")
+    assert meter.tokens(7) == Tokens(3, 1)
 
 
 def test_a_line_without_end_is_not_kept():
     meter = Meter(is_stream=True, hides_usage=True)
     assert sum(len(meter.feed(bytes(4096))) for _ in range(1000)) > 997 * 4096
+
+
+def test_a_count_beyond_the_context_is_a_tools_argument():
+    meter = Meter(is_stream=False, hides_usage=False, most=4096)
+    run(meter, json.dumps({"content": [{"input": {"usage": usage(10**7, 10**7)}}], "usage": usage(4, 6)}).encode())
+    assert meter.tokens(99) == Tokens(4, 6)
+
+
+def test_a_streamed_transcription_has_no_tokens():
+    meter = Meter(is_stream=True, hides_usage=False)
+    run(meter, event(delta("a")))
+    assert meter.tokens(prompt_guess=0) == Tokens()
 
 
 def test_usage_beside_the_last_token_stays():
@@ -110,4 +123,4 @@ def test_usage_beside_the_last_token_stays():
 def test_other_apis(events, expected):
     meter = Meter(is_stream=True, hides_usage=False)
     run(meter, b"".join(map(event, events)))
-    assert meter.tokens(True, 99) == Tokens(*expected)
+    assert meter.tokens(99) == Tokens(*expected)
