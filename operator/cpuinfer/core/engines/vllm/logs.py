@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from cpuinfer.injected.guard import READY_LINE
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _PREFIX = re.compile(
     r"^(\(\w+( rank=\d+)? pid=\d+\) ?)*((?P<level>[A-Z]+) \d\d-\d\d [\d:.]+ (\[[^\]]+\] ?)*)?(\[rank\d+\]: )?"
@@ -49,7 +51,7 @@ def _unwrap(texts: list[str]) -> list[str]:
 def notable_lines(log: str) -> list[str]:
     """Returns the errors if there are any, and otherwise the latest line about each milestone."""
     texts = _unwrap([line.text for line in parse(log)])
-    errors = dict.fromkeys(text for text in texts if _FAULT.match(text))
+    errors = dict.fromkeys(text for text in texts if _FAULT.match(text) and not text.startswith(READY_LINE))
     milestones = {found[0]: text for text in texts if (found := _MILESTONE.search(text))}
     return list(errors or milestones.values())
 

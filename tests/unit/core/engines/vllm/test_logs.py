@@ -3,6 +3,7 @@
 import pytest
 
 from cpuinfer.core.engines.vllm.logs import is_probe_line, notable_lines
+from cpuinfer.injected.guard import READY_LINE
 from support import crash_logs
 
 ACCESS = "\x1b[36m(APIServer pid=7)\x1b[0m INFO:     10.244.0.1:51234 - "
@@ -13,6 +14,10 @@ def test_errors_push_milestones_out_of_the_log():
     log = f"{prefix}Avg prompt throughput: 1\n{prefix}chatter\n{prefix}Avg prompt throughput: 2\n"
     assert notable_lines(log) == ["Avg prompt throughput: 2"]
     assert notable_lines(log + "OSError: failed\n" * 2) == ["OSError: failed"]
+
+
+def test_the_guards_word_that_all_is_well_is_no_error():
+    assert notable_lines(f"Loading weights took 1 s\n{READY_LINE}.\n") == ["Loading weights took 1 s"]
 
 
 def test_a_validation_error_is_shown_and_not_its_heading():
