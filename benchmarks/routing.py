@@ -19,8 +19,9 @@ from support.serving import answers
 from testbed.process import say
 from testbed.stack import DEMO_MODEL
 
-CONVERSATIONS, AT_ONCE, TURNS = 6, 2, 4
-DOCUMENT_WORDS = 1000
+# With no more conversations than replicas, or with no pauses, routing by load alone would look sticky too.
+CONVERSATIONS, TURNS, LONGEST_PAUSE_SECONDS = 6, 4, 15
+DOCUMENT_WORDS = 500
 _WORDS = ["river", "stone", "market", "winter", "letter", "garden", "engine", "island", "bread", "window", "horse"]
 PLAIN, ROUTED = "Service", "PrefixAware"
 _FIGURES = ("Prefix cache hits, percent", "First token, mean ms", "First token of later turns, mean ms")
@@ -29,7 +30,8 @@ _FIGURES = ("Prefix cache hits, percent", "First token, mean ms", "First token o
 def run() -> Iterator[Table]:
     figures: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     with arena() as space:
-        ours = planned(space, "routed", replicas=2, balancing=ROUTED, engine={"compile": False})
+        # float32 reads a prompt at a useful speed on any CPU.
+        ours = planned(space, "routed", replicas=2, balancing=ROUTED, engine={"compile": False, "dtype": "float32"})
         space.reason(ours.name, "Serving", timeout=900)
         space.reason(ours.name, ROUTED, type="Balancing", timeout=120)
         entrances = {PLAIN: ours.through(f"{ours.name}-servers"), ROUTED: ours.through(ours.name)}
@@ -57,19 +59,17 @@ def run() -> Iterator[Table]:
 
 
 async def _converse_all(entrance: Address) -> list[list[float]]:
-    async def client() -> list[list[float]]:
-        return [await _converse(entrance) for _ in range(CONVERSATIONS // AT_ONCE)]
-
-    return [waits for done in await asyncio.gather(*(client() for _ in range(AT_ONCE))) for waits in done]
+    return await asyncio.gather(*(_converse(entrance) for _ in range(CONVERSATIONS)))
 
 
 async def _converse(entrance: Address) -> list[float]:
-    """The wait for each turn's first token. A person's pause outlasts a connection, so each turn opens its own."""
+    """The wait for each turn's first token. Each turn opens its own connection, as after a person's pause."""
     messages, waits = [{"role": "system", "content": " ".join(random.choices(_WORDS, k=DOCUMENT_WORDS))}], []
     for turn in range(TURNS):
+        await asyncio.sleep(random.uniform(0, LONGEST_PAUSE_SECONDS))
         messages.append({"role": "user", "content": f"What does part {turn + 1} say?"})
         async with open_client(entrance.url, DEMO_MODEL, entrance.key) as vllm:
-            began, sampling = time.perf_counter(), {"max_tokens": 12, "temperature": 0}
+            began, sampling = time.perf_counter(), {"max_tokens": 4, "temperature": 0}
             pieces = [(time.perf_counter() - began, piece.text) async for piece in vllm.chat(messages, sampling)]
         waits.append(pieces[0][0])
         messages.append({"role": "assistant", "content": "".join(text for _, text in pieces)})

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -156,13 +157,16 @@ def test_more_conversations_than_replicas_each_stay_on_theirs(served):
     wait_for_servers(served, 2)
     pods = served.pods()
 
-    def replica_of(messages):
-        """One at a time, so both replicas are always idle and their load says nothing."""
-        before = [served.metric("vllm:prompt_tokens_total", pod) for pod in pods]
+    def ask(messages):
         request = {"model": served.model, "messages": messages, "max_tokens": 1}
         answer = http.post("/v1/chat/completions", json=request).raise_for_status().json()
         messages += [{"role": "assistant", "content": "Yes."}, {"role": "user", "content": "Go on."}]
-        tokens = answer["usage"]["prompt_tokens"]
+        return answer["usage"]["prompt_tokens"]
+
+    def replica_of(messages):
+        """One at a time, so both replicas are idle. By load alone, the router would always choose the same one."""
+        before = [served.metric("vllm:prompt_tokens_total", pod) for pod in pods]
+        tokens = ask(messages)
         return eventually(
             lambda: [
                 pod["metadata"]["name"]
@@ -175,10 +179,13 @@ def test_more_conversations_than_replicas_each_stay_on_theirs(served):
         eventually(lambda: all(pod["status"]["podIP"] in http.get("/workers").text for pod in pods), timeout=120)
         topics = ("river", "stone", "market", "winter", "letter", "garden", "engine", "island")
         conversations = [[{"role": "system", "content": f"{topic} " * 100}] for topic in topics]
-        turns = [[replica_of(messages) for messages in conversations] for _ in range(3)]
+        # Conversations that begin together are spread by load.
+        with ThreadPoolExecutor(len(conversations)) as threads:
+            list(threads.map(ask, conversations))
+        turns = [[replica_of(messages) for messages in conversations] for _ in range(2)]
     served.edit(autoscaling={"minReplicas": 0})
     wait_for_servers(served, 1)
-    assert turns[0] == turns[1] == turns[2]
+    assert turns[0] == turns[1]
     assert len(set(turns[0])) == 2
 
 
