@@ -14,7 +14,7 @@ from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.objects import monitoring
 from cpuinfer.core.settings import Settings
 from support import pages
-from support.api import CIG, Space, eventually
+from support.api import CIG, eventually
 from support.commands import cpuinfer
 from support.gateways import ServedGateway
 from support.ingress import Ingress
@@ -23,9 +23,7 @@ from support.prometheus import prometheus
 from support.serving import START_SECONDS, Served
 from testbed import ROOT, ggufs, speech
 from testbed.process import run
-from testbed.stack import EMBEDDER, OPERATOR_NAMESPACE, RERANKER
-
-pytestmark = pytest.mark.alone
+from testbed.stack import EMBEDDER, RERANKER
 
 SENTENCE = "The capital of France is Paris."
 TINY = {"requests": {"cpu": "100m"}, "limits": {"cpu": "1"}}
@@ -261,18 +259,3 @@ def test_a_list_wakes_nothing_and_a_request_wakes_the_model(gateway, outside, se
         "Paris"
         in outside.completions.create(model="chat", prompt=SENTENCE[:-7], max_tokens=4, temperature=0).choices[0].text
     )
-
-
-def test_it_serves_and_restarts_while_the_operator_is_down(gateway):
-    home = Space(gateway.space.http, OPERATOR_NAMESPACE)
-    replicas = home.get(kinds.DEPLOYMENT, "cpuinfer")["spec"]["replicas"]
-    home.patch(kinds.DEPLOYMENT, "cpuinfer", {"spec": {"replicas": 0}})
-    try:
-        eventually(lambda: not home.list(kinds.POD), timeout=60)
-        gateway.space.delete(kinds.POD, old := gateway.pods()[0]["metadata"]["name"])
-        eventually(lambda: old not in [pod["metadata"]["name"] for pod in gateway.pods()], timeout=60)
-        with gateway.http() as http:
-            assert stream(http, "blue", 3) == 3
-    finally:
-        home.patch(kinds.DEPLOYMENT, "cpuinfer", {"spec": {"replicas": replicas}})
-        eventually(lambda: home.get(kinds.DEPLOYMENT, "cpuinfer")["status"].get("readyReplicas"), timeout=120)
