@@ -1,16 +1,13 @@
 """A gateway with real pods, as its consumers and its administrator see it."""
 
 import json
-from contextlib import contextmanager
-
-import httpx2
 
 from cpuinfer.api import kinds
-from support.api import CIG, eventually
-from support.serving import START_SECONDS, answers
+from support.api import CIG
+from support.serving import START_SECONDS, Reachable
 
 
-class ServedGateway:
+class ServedGateway(Reachable):
     """It can stand in for a `Served`, as the consumer and with the model that it was given."""
 
     kind = CIG
@@ -44,13 +41,3 @@ class ServedGateway:
     @property
     def connection(self):
         return self.space.secret("-".join(filter(None, (self.name, self.consumer, "connection"))))
-
-    @contextmanager
-    def http(self, key=None):
-        headers = {"Authorization": f"Bearer {key or self.connection['OPENAI_API_KEY']}"}
-        with (
-            self.cluster.service_address(self.space.name, self.name) as address,
-            httpx2.Client(base_url=address, headers=headers, timeout=START_SECONDS, trust_env=False) as client,
-        ):
-            eventually(lambda: answers(client, "/health"))
-            yield client

@@ -31,7 +31,23 @@ def restricted_space(http):
         Space(http, None).delete(NAMESPACE, space.name)
 
 
-class Served:
+class Reachable:
+    """Something with a Service and a connection Secret."""
+
+    @contextmanager
+    def http(self, key=None):
+        """Without retries, so that a dropped request is seen."""
+        headers = {"Authorization": f"Bearer {key or self.connection['OPENAI_API_KEY']}"}
+        with (
+            self.cluster.service_address(self.space.name, self.name) as address,
+            httpx2.Client(base_url=address, headers=headers, timeout=START_SECONDS, trust_env=False) as client,
+        ):
+            # kube-proxy can trail the Ready condition by a moment.
+            eventually(lambda: answers(client, "/health"))
+            yield client
+
+
+class Served(Reachable):
     kind = CIS
 
     def __init__(self, cluster, space, name, **spec):
@@ -116,18 +132,6 @@ class Served:
     def cache(self):
         claim = self.space.get(kinds.CLAIM, f"{self.name}-cache")
         return self.cluster.volume_path(claim["spec"]["volumeName"]) / "cpuinfer" / self.name
-
-    @contextmanager
-    def http(self, key=None):
-        """Without retries, so that a dropped request is seen."""
-        headers = {"Authorization": f"Bearer {key or self.connection['OPENAI_API_KEY']}"}
-        with (
-            self.cluster.service_address(self.space.name, self.name) as address,
-            httpx2.Client(base_url=address, headers=headers, timeout=START_SECONDS, trust_env=False) as client,
-        ):
-            # kube-proxy can trail the Ready condition by a moment.
-            eventually(lambda: answers(client, "/health"))
-            yield client
 
     @contextmanager
     def openai(self):
