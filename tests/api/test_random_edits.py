@@ -11,6 +11,7 @@ from kubernetes.aio import config
 
 from cpuinfer.adapters.kubernetes import ApiError, connect
 from cpuinfer.api import kinds
+from cpuinfer.controller.common.context import Shared
 from cpuinfer.controller.service.context import Context
 from cpuinfer.controller.service.reconciler import reconcile
 from cpuinfer.core.settings import Settings
@@ -63,8 +64,8 @@ class Run:
 
     async def restart(self):
         await self.context.autoscalers.aclose()
-        self.context = Context(self.kube, Settings())
-        await self.context.cluster_info.read_kinds()
+        self.context = Context(self.kube, Settings(), Shared(self.kube))
+        await self.context.shared.cluster_info.read_kinds()
 
     async def run_pass(self):
         self.writes.clear()

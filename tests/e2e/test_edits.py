@@ -14,12 +14,12 @@ from testbed.process import run
 from testbed.stack import DEMO_GGUF, DEMO_MODEL
 
 
-def wait_for(served, load, model):
+def wait_for(served, load, model, published="chat"):
     served.wait_for_pods(1)
     load.wait_for_more(2)
     with served.http() as http:
         assert [entry["id"] for entry in http.get("/v1/models").json()["data"]] == [model, "chat"]
-    assert served.model == "chat"
+    assert served.model == published
 
 
 def cached(served):
@@ -31,7 +31,7 @@ def test_a_change_of_quantization_and_its_rollback_lose_no_request(cluster, spac
     first = served.plan
     with continuous_load(served, [4, 20]) as load:
         served.edit(model={"quantization": None, "name": "other"})
-        wait_for(served, load, "other")
+        wait_for(served, load, "other", published="other")
         assert (served.plan["quantization"], served.plan["revision"]) == ("Q4_K_M", first["revision"])
         eventually(lambda: cached(served) == [served.plan["file"]], timeout=120)
 
