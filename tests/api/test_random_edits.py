@@ -50,7 +50,7 @@ class Run:
 
     def __init__(self, space, kube, dice):
         self.space, self.kube, self.dice = space, kube, dice
-        self.context, self.writes, self.sabotage = Context(kube, Settings()), [], None
+        self.context, self.writes, self.sabotage = Context(kube, Settings(), Shared(kube)), [], None
         self.asked = self.accepted = {"model": GOOD["model"][0]}
         self.commits, self.possible_keys = [self.asked], set()
         self.send, kube._json = kube._json, self.intercept

@@ -29,13 +29,23 @@ class LoopbackEngine(guard.Watchdog):
         self._idle_line = f"{running_metric} 0".encode()
         self._mark = f"\0--port\0{port}\0".encode()
         self._known_pids: set[int] = set()
+        self._is_silent = False
         self._metrics = b""
         self._scrape: asyncio.Task[bool] | None = None
 
     async def is_up(self) -> bool:
         """True if the engine has passed a trial, and the same process still says that it is healthy."""
         self._notice_restart()
-        return self.proven and await self._has_loaded()
+        if not self.proven:
+            return False
+        answer = await self._has_loaded()
+        # The kubelet restarts a silent engine sooner than the watchdog would, and the status reads the cause here.
+        was_silent, self._is_silent = self._is_silent, answer is None
+        if self._is_silent and not was_silent:
+            guard.report(f"{guard.FROZEN_LINE}, and does not answer its health check.")
+        elif answer and was_silent:
+            guard.report(guard.READY_LINE)
+        return bool(answer)
 
     async def try_engine(self) -> None:
         self._notice_restart()
@@ -75,16 +85,19 @@ class LoopbackEngine(guard.Watchdog):
 
     def _notice_restart(self) -> None:
         if (pids := self._pids()) != self._known_pids:
-            self._known_pids, self.proven, self.frozen = pids, False, False
+            self._known_pids, self.proven, self.frozen, self._is_silent = pids, False, False, False
 
     def _pids(self) -> set[int]:
         return {process.pid for process in self.processes()}
 
-    async def _has_loaded(self) -> bool:
+    async def _has_loaded(self) -> bool | None:
+        """None if the engine is silent."""
         try:
             async with self._http.get(f"{self.url}/health", timeout=_HEALTH_TIMEOUT) as answer:
                 return answer.status == HTTPStatus.OK
-        except (aiohttp.ClientError, TimeoutError):
+        except TimeoutError:
+            return None
+        except aiohttp.ClientError:
             return False
 
     def _scraping(self) -> asyncio.Task[bool]:
