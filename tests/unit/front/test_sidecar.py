@@ -197,6 +197,19 @@ async def test_an_idle_engine_keeps_its_slots_and_its_health(scene):
 
 
 @with_scene
+async def test_a_silent_engine_is_called_frozen_before_the_kubelet_restarts_it(scene, capsys, monkeypatch):
+    monkeypatch.setattr(guard.Watchdog, "idle_seconds", 600)
+    monkeypatch.setattr(loopback_engine, "_HEALTH_TIMEOUT", aiohttp.ClientTimeout(total=0.5))
+    capsys.readouterr()
+    scene.engine.awake.clear()
+    assert [await scene.status("/health") for _ in range(2)] == [503] * 2
+    assert capsys.readouterr().err.count(guard.FROZEN_LINE) == 1
+    scene.engine.awake.set()
+    await scene.until_health(200)
+    assert guard.READY_LINE in capsys.readouterr().err
+
+
+@with_scene
 async def test_an_engine_that_gives_metrics_but_computes_nothing_is_frozen_until_it_is_restarted(scene, capsys):
     scene.engine.answering.clear()
     scene.engine.running += 1

@@ -141,6 +141,9 @@ def test_the_monitoring_values() -> None:
     [dashboard] = [
         manifest["data"] for manifest in objects if "grafana_dashboard" in manifest["metadata"].get("labels", {})
     ]
-    assert dashboard == {"cpuinfer.json": (CHART / "files/dashboard.json").read_text()}
+    assert dashboard == {
+        "cpuinfer.json": (CHART / "files/dashboard.json").read_text(),
+        "cpuinfer-gateway.json": (CHART / "files/gateway-dashboard.json").read_text(),
+    }
     assert environment(objects)["CPUINFER_MONITORING"] == "false"
     assert "kps" in environment(objects)["CPUINFER_MONITORING_LABELS"]

@@ -2,13 +2,20 @@
 
 import re
 
+from cpuinfer.api import kinds
+from cpuinfer.api.gateway import Gateway
+from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.objects import monitoring
+from cpuinfer.core.settings import Settings
 from support.shapes import alerts, service
 from testbed import ROOT
 
 
 def test_the_manual_lists_every_alert():
     listed = re.findall(r"^\| `(CpuInference\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.MULTILINE)
-    assert sorted(listed) == sorted(alerts())
+    gateway, cluster = Gateway.parse({"metadata": {"name": "ai"}}), Cluster(served=frozenset({kinds.ALERT_RULES}))
+    (rules,) = monitoring.gateway_objects(gateway, cluster, Settings())
+    assert sorted(listed) == sorted([*alerts(), *(rule["alert"] for rule in rules["spec"]["groups"][0]["rules"])])
 
 
 def test_every_series_is_one_of_the_services_own():

@@ -96,7 +96,7 @@ def test_one_command_puts_an_image_everywhere_in_a_bundle(image, tmp_path):
     assert [related["image"] for related in yaml.safe_load(text)["spec"]["relatedImages"]] == [image, vllm, llama]
     role = yaml.safe_load((tmp_path / "manifests/cpuinfer-edit.clusterrole.yaml").read_text())
     assert role["metadata"]["labels"]["rbac.authorization.k8s.io/aggregate-to-admin"] == "true"
-    assert ["cpuinferenceservices/scale"] in [rule["resources"] for rule in role["rules"]]
+    assert ["cpuinferenceservices/scale", "cpuinferencegateways/scale"] in [rule["resources"] for rule in role["rules"]]
 
 
 def test_a_bundles_image_needs_a_tag(tmp_path):
