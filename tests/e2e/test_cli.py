@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -84,6 +85,8 @@ def test_status_shows_the_pod_its_load_and_its_log(cpuinfer, deployed, module_sp
     assert any(LOADED[engine] in line for line in report["log"])
     assert "Serving" in [event["reason"] for event in report["events"]]
     screen = cpuinfer("status", NAME).stdout
+    emulates = engine == "vllm" and "bf16" not in Path("/proc/cpuinfo").read_text()
+    assert (len(pod["slowBecause"]), "No BF16" in screen) == (emulates, emulates)
     assert pod["name"] in screen
     assert module_space.secret(f"{NAME}-connection")["OPENAI_API_KEY"] not in screen
 

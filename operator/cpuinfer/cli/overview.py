@@ -12,6 +12,7 @@ from cpuinfer.api import kinds
 from cpuinfer.api.base import Json, Model
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.status import Status
+from cpuinfer.cli import slowness
 from cpuinfer.cli.cluster import get_service, server_pods
 from cpuinfer.cli.display import printable
 from cpuinfer.core import rollout
@@ -20,7 +21,7 @@ from cpuinfer.core.messages import quote
 from cpuinfer.core.objects.cache import own_claim_name
 from cpuinfer.core.pod_contract import PORT, SIDECAR
 from cpuinfer.core.status.diagnosis import containers
-from cpuinfer.injected.guard import IN_FLIGHT_METRIC
+from cpuinfer.injected.guard import IN_FLIGHT_METRIC, NO_BFLOAT16_METRIC
 
 _EVENTS_SHOWN = _LINES_SHOWN = 5
 _LINES_READ = 2000
@@ -37,6 +38,7 @@ class PodView(Model):
     running: int | None = None
     queued: int | None = None
     cache_use: float | None = None
+    slow_because: list[str] = []
 
 
 class EventView(Model):
@@ -109,10 +111,13 @@ async def _view(kube: UserKube, pod: Json, unknown: list[str]) -> PodView:
             async with forward(kube, view.name, PORT) as url, open_client(url) as client:
                 totals = await client.metrics()
             names = engine_of(pod).metrics
+            # Requests may wait in the guard too.
+            queued = int(max(totals[names.waiting], totals[IN_FLIGHT_METRIC] - totals[names.running]))
+            causes = slowness.causes(pod["spec"]["containers"][0], queued, bool(totals[NO_BFLOAT16_METRIC]))
             load = {
                 "running": int(totals[names.running]),
-                # Requests may wait in the guard too.
-                "queued": int(max(totals[names.waiting], totals[IN_FLIGHT_METRIC] - totals[names.running])),
+                "queued": queued,
+                "slow_because": list(causes),
                 "cache_use": max((totals[name] for name in names.cache_use), default=None),
             }
             return view.model_copy(update=load)

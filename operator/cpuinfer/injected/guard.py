@@ -21,6 +21,7 @@ import time
 import wave
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,6 +37,7 @@ READY_LINE = "cpuinfer: the engine has answered a trial request"
 METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 IN_FLIGHT_METRIC = "cpuinfer_requests_in_flight"
 IDLE_METRIC = "cpuinfer_idle_seconds"
+NO_BFLOAT16_METRIC = "cpuinfer_cpu_lacks_bfloat16"
 # Earlier operators read the idle time here, and earlier guards give it nowhere else.
 IDLE_HEADER = "x-cpuinfer-idle-seconds"
 KEY_NEEDED = "Send a valid API key as 'Authorization: Bearer <key>'."
@@ -230,7 +232,7 @@ class Guard(Watchdog):
         idle = (IDLE_HEADER.encode(), b"%d" % self.load.idle_seconds)
         headers = [(b"content-type", METRICS_TYPE.encode()), idle]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": self.load.gauges() + engines_own})
+        await send({"type": "http.response.body", "body": self.load.gauges() + cpu_gauge() + engines_own})
 
     async def serve(self, scope: AsgiScope, receive: Receive, send: Send) -> None:
         async def send_amended(message: Message) -> None:
@@ -336,6 +338,13 @@ def report(line: str) -> None:
 
 def gauge(name: str, meaning: str, value: int) -> bytes:
     return f"# HELP {name} {meaning}\n# TYPE {name} gauge\n{name} {value}\n".encode()
+
+
+@cache
+def cpu_gauge(cpuinfo: Path = Path("/proc/cpuinfo")) -> bytes:
+    """Few clusters label their nodes with the CPU's instructions, so the pod tells."""
+    lacks = cpuinfo.exists() and "bf16" not in cpuinfo.read_text()
+    return gauge(NO_BFLOAT16_METRIC, "1 if the CPU has no instructions for bfloat16.", int(lacks))
 
 
 def with_header(message: Message, name: bytes, value: bytes) -> Message:

@@ -10,6 +10,7 @@ import wave
 from pathlib import Path
 from typing import get_args
 from unittest import mock
+from unittest.mock import ANY
 
 import httpx2
 import pytest
@@ -19,6 +20,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cpuinfer.api.spec import Task
 from cpuinfer.injected import guard
+from cpuinfer.injected.guard import cpu_gauge
 
 
 class Engine:
@@ -278,11 +280,21 @@ async def test_the_metrics_count_clients_requests_beside_the_engines_own(engine,
     assert gauges(await http.get("/metrics")) == {
         "cpuinfer_requests_in_flight": 3,
         "cpuinfer_idle_seconds": 0,
+        "cpuinfer_cpu_lacks_bfloat16": ANY,
         "vllm:generation_tokens_total": engine.tokens,
     }
     engine.running.set()
     await asyncio.gather(*held)
     assert gauges(await http.get("/metrics"))["cpuinfer_requests_in_flight"] == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "lacks"),
+    [("flags : avx2 avx512f", 1), ("flags : avx512f avx512_bf16", 0), ("Features : asimd bf16", 0)],
+)
+def test_the_pod_tells_whether_its_cpu_lacks_bfloat16(tmp_path, line, lacks):
+    (tmp_path / "cpuinfo").write_text(line)
+    assert cpu_gauge(tmp_path / "cpuinfo").endswith(b"cpuinfer_cpu_lacks_bfloat16 %d\n" % lacks)
 
 
 def gauges(answer):

@@ -61,6 +61,8 @@ def _screen(overview: "Overview") -> list["RenderableType"]:
     if overview.pods:
         headers = "NAME", "STATE", "RESTARTS", "AGE", "NODE", "RUNNING", "QUEUED", "KV CACHE"
         parts += section("Pods", table(map(_pod, overview.pods), *headers))
+    if causes := dict.fromkeys(cause for pod in overview.pods for cause in pod.slow_because):
+        parts += section("What slows it", bullets(list(causes)))
     if overview.events:
         rows: list[tuple[list[str | Text], str]] = [
             ([_age(event.time), Text(event.reason, "yellow" if event.type == "Warning" else "")], event.message)
