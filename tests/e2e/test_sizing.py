@@ -14,12 +14,14 @@ from cpuinfer.core.engines.vllm.memory import BLOCK, USUAL_BATCH_TOKENS
 from support.api import eventually
 from support.memory import sampled_memory
 from support.serving import START_SECONDS, Served, restricted_space
-from testbed.stack import DEMO_MODEL
+from testbed.stack import DEMO_MODEL, LARGER_MODEL
 
 pytestmark = pytest.mark.slow
 
 ONE_THREAD = {"requests": {"cpu": "300m"}, "limits": {"cpu": "1"}}
 TEMPLATE = "The capital of {{ messages[-1].content }} is"
+# Just above what the plan for the 360M model needs, and 690Mi of weights below what vLLM would ask for by itself.
+TIGHT = "3340Mi"
 CHAT = "135m-bfloat16"
 # Each running request holds a block, however short it is. So a batch with a request for every block but vLLM's own
 # fills the cache with a hundredth of the arithmetic that long prompts would take.
@@ -28,9 +30,9 @@ CASES = {
         "model": {"uri": DEMO_MODEL, "chatTemplate": {"inline": TEMPLATE}},
         "engine": {"maxNumSeqs": 363, "toolCallParser": "hermes"},
     },
-    "360m": {"model": {"uri": "HuggingFaceTB/SmolLM2-360M-Instruct"}, "engine": {"maxNumSeqs": 408}},
+    "360m": {"model": {"uri": LARGER_MODEL}, "engine": {"maxNumSeqs": 408, "kvCacheGiB": 2}},
     "gpt2": {"model": {"uri": "openai-community/gpt2"}, "engine": {"maxNumSeqs": 226}},
-    "135m-float32": {"model": {"uri": DEMO_MODEL}, "engine": {"maxNumSeqs": 363, "dtype": "float32"}},
+    "135m-float32": {"model": {"uri": DEMO_MODEL}, "engine": {"maxNumSeqs": 363, "dtype": "float32", "kvCacheGiB": 2}},
 }
 
 # Drops the weights from the page cache, and prints how many of their pages the kernel still holds.
@@ -55,7 +57,6 @@ class Run:
     cached_pages: list[int]
     fullest: float
     restarts: int
-    checkpoint: int
     working_set: int
     peak: int
     chats: dict
@@ -124,7 +125,6 @@ def measure(cluster, api, case):
             cached_pages=cached_pages,
             fullest=fullest,
             restarts=_container(served.pods()[0])["restartCount"],
-            checkpoint=sum(file.stat().st_size for file in served.cache.glob("models/*/*.safetensors")),
             # The kubelet's definition, by which it evicts.
             working_set=max(usage - inactive for usage, inactive in samples),
             peak=max(usage for usage, _ in samples),
@@ -161,8 +161,6 @@ def test_it_starts_cold_and_survives_a_full_cache_inside_its_limit(run):
     assert run.cached_pages == [0]
     assert run.fullest == 1
     assert run.restarts == 0
-    # Some kernels drop idle pages early. Had the weight files stayed cached throughout, they would have fitted too.
-    assert 0 < run.checkpoint <= quantity.parse(run.plan["memoryLimit"]) - run.working_set
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -175,6 +173,13 @@ def test_the_chat_template_replaces_the_models(run):
     answer = run.chats["template"]
     assert answer["usage"]["prompt_tokens"] == len(["The", "capital", "of", "France", "is"])
     assert "Paris" in answer["choices"][0]["message"]["content"]
+
+
+def test_it_starts_with_no_room_for_the_weight_files_beside_the_weights(cluster, space):
+    spec = {"model": {"uri": LARGER_MODEL}, "engine": {"kvCacheGiB": 1}}
+    served = Served(cluster, space, "tight", resources=ONE_THREAD | {"limits": {"cpu": "1", "memory": TIGHT}}, **spec)
+    assert "Paris" in served.wait().complete()
+    assert _container(served.pods()[0])["restartCount"] == 0
 
 
 def tool_call(answer):

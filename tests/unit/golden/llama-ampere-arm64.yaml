@@ -5,20 +5,20 @@ plan:
   image: registry.example.com/vllm-cpu-arm64:v0.17.1
   dtype: float32
   maxModelLen: 16384
-  kvCacheGiB: 7
-  kvCacheTokens: 32768
+  kvCacheGiB: 5
+  kvCacheTokens: 23296
   threads: 31
   compile: false
   cpu: "32"
-  memory: 24758Mi
-  memoryLimit: 30886Mi
+  memory: 23323Mi
+  memoryLimit: 25655Mi
   notes:
   - vLLM 0.17.1 with the custom profile.
   - Planned for arm64.
   - 'float32: no arm64 node is labelled as having BF16. If yours have it, set engine.dtype.'
   - Context of 16384 tokens, as engine.maxModelLen says.
-  - 7Gi of KV cache holds 32768 tokens, or 2 of the longest requests.
-  - 'Memory: 24.2Gi (12 weights, 7 KV cache, 5.2 runtime).'
+  - 5Gi of KV cache holds 23296 tokens, or 1 of the longest requests.
+  - 'Memory: 22.2Gi (12 weights, 5 KV cache, 5.2 runtime).'
   - CPU request 32, as resources says.
   - 31 threads, unpinned, following the request less a core on which the engine spins.
   - 'Not compiled: a gain is known only for unquantized text generation on amd64, without adapters. engine.compile changes
@@ -121,7 +121,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/llama-cache: mounted
       annotations:
-        cpuinference.dev/template: e01ce01d00
+        cpuinference.dev/template: 26a9702d3e
     spec:
       containers:
       - name: vllm
@@ -149,10 +149,10 @@ spec:
         resources:
           requests:
             cpu: "32"
-            memory: 24758Mi
+            memory: 23323Mi
           limits:
             cpu: "32"
-            memory: 30886Mi
+            memory: 25655Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -186,7 +186,7 @@ spec:
         imagePullPolicy: IfNotPresent
         env:
         - name: VLLM_CPU_KVCACHE_SPACE
-          value: "7"
+          value: "5"
         - name: VLLM_CPU_OMP_THREADS_BIND
           value: nobind
         - name: OMP_NUM_THREADS

@@ -10,8 +10,8 @@ plan:
   threads: 8
   compile: false
   cpu: "8"
-  memory: 21587Mi
-  memoryLimit: 35412Mi
+  memory: 22278Mi
+  memoryLimit: 24506Mi
   notes:
   - vLLM 0.8.5 with the upstream profile.
   - Planned for amd64. The CPU needs AVX2, which no node has feature labels to show.
@@ -122,7 +122,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/mistral-cache: mounted
       annotations:
-        cpuinference.dev/template: b22fa58cba
+        cpuinference.dev/template: "3275343e71"
     spec:
       containers:
       - name: vllm
@@ -152,10 +152,10 @@ spec:
         resources:
           requests:
             cpu: "8"
-            memory: 21587Mi
+            memory: 22278Mi
           limits:
             cpu: "8"
-            memory: 35412Mi
+            memory: 24506Mi
         startupProbe:
           httpGet:
             path: /health/startup

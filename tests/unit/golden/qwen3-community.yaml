@@ -5,13 +5,13 @@ plan:
   image: docker.io/mekayelanik/vllm-cpu:0.20.1
   dtype: bfloat16
   maxModelLen: 9344
-  kvCacheGiB: 4
-  kvCacheTokens: 37376
+  kvCacheGiB: 2
+  kvCacheTokens: 18688
   threads: 3
   compile: true
   cpu: "4"
-  memory: 8317Mi
-  memoryLimit: 9751Mi
+  memory: 6341Mi
+  memoryLimit: 6975Mi
   notes:
   - vLLM 0.20.1 with the community profile.
   - 'This image keeps Python under /root, so it runs as root and cannot run restricted: its namespace needs the baseline Pod
@@ -20,8 +20,8 @@ plan:
   - 'bfloat16: half the memory of float32, and stable where float16 is not. On a CPU without BF16 instructions, engine.dtype
     float32 reads prompts several times faster.'
   - Context of 9344 tokens, shortened from 40960 to leave room for several users. Set engine.maxModelLen for more.
-  - 4Gi of KV cache holds 37376 tokens, or 4 of the longest requests.
-  - 'Memory: 8.1Gi (1.4 weights, 4 KV cache, 2.7 runtime).'
+  - 2Gi of KV cache holds 18688 tokens, or 2 of the longest requests.
+  - 'Memory: 6.1Gi (1.4 weights, 2 KV cache, 2.7 runtime).'
   - CPU request 4, for 1.4Gi of weights.
   - 3 threads, unpinned, following the request less a core on which the engine spins.
   - 'Compiled, which is faster and lengthens the first start most. engine.compile: false starts sooner.'
@@ -123,7 +123,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/qwen3-cache: mounted
       annotations:
-        cpuinference.dev/template: 03d427ca88
+        cpuinference.dev/template: ae62fe4e10
     spec:
       containers:
       - name: vllm
@@ -150,10 +150,10 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 8317Mi
+            memory: 6341Mi
           limits:
             cpu: "4"
-            memory: 9751Mi
+            memory: 6975Mi
         startupProbe:
           httpGet:
             path: /health/startup
@@ -187,7 +187,7 @@ spec:
         imagePullPolicy: IfNotPresent
         env:
         - name: VLLM_CPU_KVCACHE_SPACE
-          value: "4"
+          value: "2"
         - name: VLLM_CPU_OMP_THREADS_BIND
           value: nobind
         - name: OMP_NUM_THREADS

@@ -10,7 +10,7 @@ plan:
   threads: 4
   compile: false
   cpu: "4"
-  memory: 3859Mi
+  memory: 3884Mi
   memoryLimit: 5G
   notes:
   - vLLM 0.9.1 with the openeuler profile.
@@ -121,7 +121,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/smollm2-openeuler-cache: mounted
       annotations:
-        cpuinference.dev/template: 103d2d394a
+        cpuinference.dev/template: f5dfff3a12
     spec:
       containers:
       - name: vllm
@@ -150,7 +150,7 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 3859Mi
+            memory: 3884Mi
           limits:
             cpu: "4"
             memory: 5G

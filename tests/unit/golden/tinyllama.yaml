@@ -10,8 +10,8 @@ plan:
   threads: 3
   compile: true
   cpu: "4"
-  memory: 5470Mi
-  memoryLimit: 7568Mi
+  memory: 5575Mi
+  memoryLimit: 6132Mi
   notes:
   - vLLM 0.18.0 with the redhat profile.
   - Planned for amd64. The CPU needs AVX2, which no node has feature labels to show.
@@ -121,7 +121,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/tinyllama-cache: mounted
       annotations:
-        cpuinference.dev/template: a38c8f4982
+        cpuinference.dev/template: 13891a3c23
     spec:
       containers:
       - name: vllm
@@ -149,10 +149,10 @@ spec:
         resources:
           requests:
             cpu: "4"
-            memory: 5470Mi
+            memory: 5575Mi
           limits:
             cpu: "4"
-            memory: 7568Mi
+            memory: 6132Mi
         startupProbe:
           httpGet:
             path: /health/startup

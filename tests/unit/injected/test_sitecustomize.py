@@ -44,5 +44,24 @@ def test_the_images_own_sitecustomize_still_runs(image):
     assert printed(image, "print('main')") == ["theirs", "main"]
 
 
+@pytest.mark.parametrize(
+    ("usage", "limit"), [("memory.current", "memory.max"), ("memory.usage_in_bytes", "memory.limit_in_bytes")]
+)
+def test_vllm_reads_a_usage_without_the_file_cache(image, tmp_path, usage, limit):
+    (image / "vllm/utils").mkdir()
+    (image / "vllm/utils/cpu_resource_utils.py").write_text("_read_int_file = lambda path: int(open(path).read())")
+    stat = "anon 500\nshmem 100\ninactive_file 300\nactive_file 100\ntotal_inactive_file 300\n"
+    for name, text in {usage: "1000", limit: "2000", "memory.stat": stat}.items():
+        (tmp_path / name).write_text(text)
+    code = "from vllm.utils.cpu_resource_utils import _read_int_file as read\n"
+    assert printed(image, f"{code}print(read('{tmp_path / usage}'), read('{tmp_path / limit}'))") == ["600", "2000"]
+
+
+def test_a_vllm_that_reads_no_cgroup_is_imported_as_it_is(image):
+    (image / "vllm/utils").mkdir()
+    (image / "vllm/utils/cpu_resource_utils.py").write_text("print('theirs')")
+    assert printed(image, "import vllm.utils.cpu_resource_utils") == ["theirs"]
+
+
 def test_it_parses_as_python_3_9():
     assert ast.parse(SOURCE, feature_version=(3, 9)).body

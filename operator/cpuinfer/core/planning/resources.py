@@ -67,7 +67,7 @@ def memory_request_and_limit(spec: Spec, working_set: int, headroom: int, guaran
             raise Problem(Reason.InvalidSpec, f"resources.requests.memory must {wanted} resources.limits.memory.")
     request = math.ceil(quantity.parse(given)) if given else working_set
     limit = ceiling.size if ceiling else max(request, working_set + max(headroom, _LEAST_HEADROOM))
-    return (limit, limit) if guaranteed else (request, limit)
+    return (limit, limit) if guaranteed else (min(request, limit), limit)
 
 
 def container_resources(

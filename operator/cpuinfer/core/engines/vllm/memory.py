@@ -27,6 +27,7 @@ MEDIA_CACHE = 256 * MIB
 """The images and sound that the API server keeps, and the engine again."""
 # top_p sorts the logits, which takes several float32 copies and a 64-bit index.
 _SORTED_LOGIT = 23
+_MARGIN_OF_THE_WEIGHTS = 0.05
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,19 @@ class Budget:
     runtime: int
     page_cache: int
     """The weight files, where vLLM's check at start-up counts them as used."""
+    pickle: int
+    """A file that is held whole while it loads, before there is a KV cache."""
     kv_cache: int = 0
+
+    @property
+    def margin(self) -> int:
+        """The bytes by which the formula may fall short, which grow with the model."""
+        return int(_MARGIN_OF_THE_WEIGHTS * self.weights)
+
+    @property
+    def start_up(self) -> int:
+        """The bytes beyond the working set that only the start takes."""
+        return self.page_cache + max(0, self.pickle - self.kv_cache)
 
     @property
     def working_set(self) -> int:
@@ -47,12 +60,12 @@ class Budget:
     @property
     def needed(self) -> int:
         """The smallest memory limit under which vLLM starts."""
-        return self.working_set + self.page_cache
+        return self.working_set + self.start_up
 
     def parts(self) -> dict[str, int]:
         named = {"weights": self.weights, "KV cache": self.kv_cache, "runtime": self.runtime}
-        if self.page_cache:
-            named["file cache at start-up"] = self.page_cache
+        if self.start_up:
+            named["files at start-up"] = self.start_up
         return named
 
     def __str__(self) -> str:
@@ -122,14 +135,18 @@ def size_memory(
         weights=_loaded_bytes(shape, width) + 2 * adapter_bytes,
         runtime=_runtime_bytes(shape, width, batch, compute, bool(engine.compile)),
         page_cache=shape.checkpoint_bytes if runtime.has(Gate.COUNTS_PAGE_CACHE) else 0,
+        pickle=shape.pickle_bytes,
     )
     ceiling = memory_ceiling(spec, compute.owns_cores)
 
     if shape.attention_layers:
         cache = _kv_cache(shape, width, compute.workers)
-        room_gib = (ceiling.size - budget.needed) // GIB // compute.workers if ceiling else None
-        fit = _fit_encoder_decoder if shape.source_tokens else _fit
-        kv_gib, context = fit(engine, shape, cache, batch, room_gib)
+        taken = budget.working_set + max(budget.margin, budget.page_cache)
+        room_gib = (ceiling.size - taken) // GIB // compute.workers if ceiling else None
+        if shape.source_tokens:
+            kv_gib, context = _fit_encoder_decoder(engine, shape, cache, batch, room_gib)
+        else:
+            kv_gib, context = _fit(engine, shape, cache, batch, room_gib, budget.weights // compute.workers)
         kv_tokens = cache.tokens(kv_gib)
         requests = kv_tokens // (context + shape.source_tokens)
         kv_note = f"{kv_gib}Gi of KV cache holds {kv_tokens} tokens, or {requests} of the longest requests."
@@ -142,7 +159,10 @@ def size_memory(
     budget = replace(budget, kv_cache=kv_gib * GIB * compute.workers)
     if ceiling and ceiling.size < budget.needed:
         raise _too_small(engine, budget, ceiling)
-    request, limit = memory_request_and_limit(spec, budget.working_set, shape.checkpoint_bytes, compute.owns_cores)
+    wanted = budget.working_set + budget.margin
+    # Nothing in the budget is for encoding an image.
+    headroom = max(wanted // (5 if shape.takes_media else 10), budget.start_up)
+    request, limit = memory_request_and_limit(spec, wanted, headroom, compute.owns_cores)
     notes = [_context_note(engine, shape, batch, ceiling, context), kv_note, f"Memory: {budget}."]
     if request < budget.working_set:
         notes.append(f"The memory request is below the {gib(budget.working_set)}Gi in use, so the pod may be evicted.")
@@ -203,7 +223,9 @@ def _kv_cache(shape: Shape, width: int, workers: int) -> _KvCache:
     return _KvCache(shape.token_values(workers) * width, USUAL_USERS * shape.state_size * 4)
 
 
-def _fit(engine: EngineSpec, shape: Shape, cache: _KvCache, batch: Batch, room_gib: int | None) -> tuple[int, int]:
+def _fit(
+    engine: EngineSpec, shape: Shape, cache: _KvCache, batch: Batch, room_gib: int | None, weights: int
+) -> tuple[int, int]:
     """Returns the KV cache's size in GiB, and the context.
 
     The cache is never too small for the context, even if that overruns the room.
@@ -232,7 +254,11 @@ def _fit(engine: EngineSpec, shape: Shape, cache: _KvCache, batch: Batch, room_g
             f"Raise engine.kvCacheGiB to {least_gib}, or remove it to have it sized.",
         )
     shared_evenly = tokens // users // BLOCK * BLOCK
-    return kv_gib, engine.max_model_len or min(longest, max(usual, shared_evenly), tokens - BLOCK)
+    context = engine.max_model_len or min(longest, max(usual, shared_evenly), tokens - BLOCK)
+    if not engine.kv_cache_gib and room_gib is None:
+        # Requests share the cache, and few are of the full length, which a CPU takes minutes to read.
+        kv_gib = min(kv_gib, max(cache.size_gib(context + BLOCK), weights // 2 // GIB))
+    return kv_gib, context
 
 
 def _fit_encoder_decoder(

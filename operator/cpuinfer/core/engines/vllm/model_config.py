@@ -81,6 +81,8 @@ class Shape:
     """In an encoder-decoder, the encoder's output, which each request keeps in the KV cache too. Otherwise zero."""
     context: int | None
     checkpoint_bytes: int
+    pickle_bytes: int
+    """The largest file of weights that is not mapped but read whole, as PyTorch's own format is."""
     stored_width: int
     """Bytes for each value on disk, for weights that are not quantized."""
     quantization: Json | None
@@ -143,6 +145,7 @@ def read_shape(listing: Listing, task: Task | None) -> Shape:
         source_tokens=_source_tokens(config),
         context=min(filter(None, (context, listing.max_seq_length)), default=None),
         checkpoint_bytes=listing.weight_bytes,
+        pickle_bytes=max((file.size for file in listing.files if file.path.endswith(".bin")), default=0),
         stored_width=4 if maybe_float32 and listing.weight_bytes >= 3.5 * fewest_values else 2,
         quantization=quantization_facts(config.section("quantization_config")) or None,
         notes=tuple(_notes(config, context, recurrent_layers, takes_media and task != "transcribe")),

@@ -40,9 +40,9 @@ def test_it_is_left_out_where_it_does_not_pay_unless_asked_for(shape, spec, caus
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 def test_it_never_costs_a_memory_limit_its_cache(dtype):
     engines = {"dtype": dtype}, {"dtype": dtype, "compile": False}
-    limit = quantity.parse(rendered(engine=engines[1]).plan.memory_limit)
+    limit = quantity.parse(rendered(engine=engines[1]).plan.memory)
     seen = set()
-    for spare in range(-200, 400, 50):
+    for spare in range(0, 400, 50):
         resources = {"limits": {"memory": str(limit + spare * quantity.MIB)}}
         unasked, eager = (rendered(resources=resources, engine=engine).plan for engine in engines)
         assert unasked.kv_cache_gib == eager.kv_cache_gib

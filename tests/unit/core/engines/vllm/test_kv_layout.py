@@ -63,12 +63,13 @@ def test_query_groups_need_a_small_cache():
 @pytest.mark.parametrize("read", [checkpoint, listing])
 def test_the_cache_for_expanded_latent_keys_holds_the_context(read):
     plan = rendered(read(LATENT_KEYS)).plan
-    assert (plan.kv_cache_gib, plan.kv_cache_tokens) == (30, 33_792)
+    assert (plan.kv_cache_gib, plan.kv_cache_tokens) == (8, 8_960)
 
 
 def test_gemma_3_has_the_heads_that_its_config_leaves_out():
-    assert rendered(checkpoint(GEMMA3)).plan.kv_cache_gib == 5
-    assert rendered(checkpoint(GEMMA3), engine={"tensorParallelSize": 2}).plan.kv_cache_gib == 3
+    engine = {"maxModelLen": 32768}
+    assert rendered(checkpoint(GEMMA3), engine=engine).plan.kv_cache_gib == 5
+    assert rendered(checkpoint(GEMMA3), engine=engine | {"tensorParallelSize": 2}).plan.kv_cache_gib == 3
 
 
 def test_a_layer_may_keep_both_keys_and_a_state():

@@ -3,11 +3,14 @@
 import pytest
 
 from cpuinfer.api import quantity
+from cpuinfer.api.listing import ModelFile
 from cpuinfer.api.quantity import GIB, MIB
 from cpuinfer.api.reasons import Problem, Reason
-from support.shapes import EIGHT_B, ENCODER, ONE_B, TINY, altered, decoder, rendered, vllm
+from support.shapes import EIGHT_B, ENCODER, ONE_B, TINY, altered, decoder, listing, rendered, vllm
 
 LATENT = altered(EIGHT_B, kv_lora_rank=512, qk_rope_head_dim=64)
+
+SMOLLM_1_7B = decoder(24, 2048, 32, 32, 8192, 49152, 8192), 3_422_777_952
 
 
 def plan(shape=TINY, limit=None, **spec):
@@ -37,7 +40,7 @@ def test_a_gibibyte_holds_the_tokens_that_vllm_logged(shape, dtype, logged):
 
 def test_the_request_covers_what_sampling_a_large_batch_took():
     shape = decoder(32, 960, 15, 5, 2560, 49152, 8192), 723_674_912
-    assert request(shape, engine={"maxNumSeqs": 408, "compile": False}) >= 4651 * MIB
+    assert request(shape, engine={"maxNumSeqs": 408, "kvCacheGiB": 2, "compile": False}) >= 4651 * MIB
 
 
 @pytest.mark.parametrize(
@@ -72,15 +75,33 @@ def test_a_given_cache_sets_the_context():
     assert any("to suit engine.kvCacheGiB" in note for note in found.notes)
 
 
-def test_the_limit_has_room_for_the_weight_files_in_the_page_cache():
+def test_the_limit_is_a_tenth_above_the_request():
     found = plan(EIGHT_B)
+    assert float(quantity.parse(found.memory_limit) / quantity.parse(found.memory)) == pytest.approx(1.1, abs=0.001)
+
+
+def test_only_a_version_whose_memory_check_is_not_corrected_needs_room_for_the_page_cache():
+    assert plan(EIGHT_B, "24Gi", runtime=version("0.36.0")).memory_limit == "24Gi"
+    with pytest.raises(Problem, match="15 files at start-up"):
+        plan(EIGHT_B, "24Gi", runtime=version("0.37.0"))
+    found = plan(EIGHT_B, runtime=version("0.37.0"))
     assert quantity.parse(found.memory_limit) - quantity.parse(found.memory) >= EIGHT_B[1] - MIB
 
 
-def test_only_a_version_that_counts_the_page_cache_needs_that_room_under_a_given_limit():
-    assert plan(EIGHT_B, "24Gi", runtime=version("0.23.0")).memory_limit == "24Gi"
-    with pytest.raises(Problem, match="15 file cache at start-up"):
-        plan(EIGHT_B, "24Gi", runtime=version("0.24.0"))
+def test_a_pickle_is_held_whole_beside_the_weights_while_they_load():
+    pickled = listing(EIGHT_B).model_copy(update={"files": [ModelFile(path="pytorch_model.bin", size=EIGHT_B[1])]})
+    assert quantity.parse(plan(pickled).memory_limit) > 2 * EIGHT_B[1]
+    with pytest.raises(Problem, match="files at start-up"):
+        plan(pickled, "24Gi")
+
+
+def test_the_default_cache_is_at_most_half_the_weights_and_holds_a_whole_context():
+    found = plan(SMOLLM_1_7B)
+    assert (found.kv_cache_gib, found.max_model_len) == (2, 8192)
+
+
+def test_the_request_has_a_margin_above_what_a_larger_model_took():
+    assert request(SMOLLM_1_7B) >= 1.02 * 7448 * MIB
 
 
 def test_float32_doubles_bfloat16_weights_and_bfloat16_halves_float32_ones():
@@ -132,7 +153,7 @@ def test_the_start_may_take_longer_for_more_weights_and_fewer_cpus():
     ("spec", "reason", "words"),
     [
         ({"limit": "8Gi"}, "InsufficientMemory", r"\(15 weights, 1 KV cache, .*resources.limits.memory is 8Gi"),
-        ({"limit": "40Gi", "engine": {"maxModelLen": 131072}}, "InsufficientMemory", "lower engine.maxModelLen"),
+        ({"limit": "30Gi", "engine": {"maxModelLen": 131072}}, "InsufficientMemory", "lower engine.maxModelLen"),
         ({"limit": "40Gi", "engine": {"kvCacheGiB": 40}}, "InsufficientMemory", "lower engine.kvCacheGiB"),
         ({"engine": {"maxModelLen": 131073}}, "ContextTooLong", "131073 and the model was made for 131072"),
         ({"engine": {"maxModelLen": 8192, "kvCacheGiB": 1}}, "ContextTooLong", "8064 tokens.*kvCacheGiB to 2"),

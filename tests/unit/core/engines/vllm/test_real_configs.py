@@ -12,7 +12,7 @@ from support.shapes import EIGHT_B, ENCODER, ONE_B, TINY, rendered
 # The bytes of the weights; then the context and the KV cache to expect, and the bytes that a token takes in it.
 PUBLISHED = {
     "HuggingFaceTB--SmolLM2-135M-Instruct": (269_060_552, 8192, 1, 2 * 30 * 3 * 64 * 2),
-    "HuggingFaceTB--SmolLM2-360M-Instruct": (723_674_912, 8192, 2, 2 * 32 * 5 * 64 * 2),
+    "HuggingFaceTB--SmolLM2-360M-Instruct": (723_674_912, 8192, 1, 2 * 32 * 5 * 64 * 2),
     "openai-community--gpt2": (548_105_171, 1024, 1, 2 * 12 * 12 * 64 * 2),
     "sentence-transformers--all-MiniLM-L6-v2": (90_868_376, 512, 0, None),
     "cross-encoder--ms-marco-MiniLM-L6-v2": (90_870_598, 512, 0, None),
@@ -20,9 +20,9 @@ PUBLISHED = {
     "mistralai--Mistral-7B-Instruct-v0.3": (14_496_080_928, 8192, 4, 2 * 32 * 8 * 128 * 2),
     "meta-llama--Llama-3.2-1B-Instruct": (2_471_645_608, 8192, 1, 2 * 16 * 8 * 64 * 2),
     "meta-llama--Llama-3.1-8B-Instruct": (16_060_556_376, 8192, 4, 2 * 32 * 8 * 128 * 2),
-    "Qwen--Qwen3-0.6B": (1_503_300_328, 9344, 4, 2 * 28 * 8 * 128 * 2),
+    "Qwen--Qwen3-0.6B": (1_503_300_328, 9344, 2, 2 * 28 * 8 * 128 * 2),
     "ibm-granite--granite-3.3-8b-instruct": (16_340_000_000, 8192, 5, 2 * 40 * 8 * 128 * 2),
-    "microsoft--Phi-3.5-mini-instruct": (7_642_181_880, 8192, 12, 2 * 32 * 32 * 96 * 2),
+    "microsoft--Phi-3.5-mini-instruct": (7_642_181_880, 8192, 4, 2 * 32 * 32 * 96 * 2),
     "google--gemma-3-27b-it": (54_864_980_440, 8448, 16, 2 * 62 * 16 * 128 * 2),
     "Qwen--Qwen3-30B-A3B": (61_066_575_648, 8192, 3, 2 * 48 * 4 * 128 * 2),
     "deepseek-ai--DeepSeek-V2-Lite": (31_413_626_576, 8192, 1, 27 * (512 + 64) * 2),
@@ -58,7 +58,7 @@ def test_each_gets_the_expected_context_and_cache(models):
 def test_each_requests_its_weights_and_cache_and_little_more(models):
     for name, (shape, _, kv_gib, _) in models.items():
         rest = quantity.parse(rendered(shape).plan.memory) - shape[1] - kv_gib * GIB
-        assert GIB < rest < 4 * GIB + shape[1] // 10, name
+        assert GIB < rest < 4 * GIB + 0.15 * shape[1], name
 
 
 @pytest.mark.parametrize("version", ["0.8.5", "0.18.0", "0.32.0"])
