@@ -2,11 +2,24 @@
 
 import sys
 
-from benchmarks import download, gateway, gguf_memory, operator, routing, serving, sidecar, soak, sources, sweep, waking
+from benchmarks import (
+    download,
+    draft,
+    gateway,
+    gguf_memory,
+    operator,
+    routing,
+    serving,
+    sidecar,
+    soak,
+    sources,
+    sweep,
+    waking,
+)
 from benchmarks.figures import RESULTS, hardware
 from testbed.process import say
 
-_MODULES = (serving, sweep, waking, routing, sidecar, gateway, gguf_memory, soak, operator, sources, download)
+_MODULES = (serving, sweep, waking, routing, sidecar, draft, gateway, gguf_memory, soak, operator, sources, download)
 PARTS = {module.__name__.removeprefix("benchmarks."): module for module in _MODULES}
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():

@@ -384,6 +384,33 @@ spec:
                     required:
                     - name
                     type: object
+                  draft:
+                    description: A small model with the same vocabulary, which guesses the next tokens for the model to check
+                      in one step. The answers stay the model's own. llama.cpp only.
+                    properties:
+                      file:
+                        description: One GGUF of the source, by its path.
+                        maxLength: 255
+                        pattern: ^.+\.gguf$
+                        type: string
+                      quantization:
+                        description: Which GGUF of the source to use, as in `model.quantization`.
+                        maxLength: 32
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
+                        type: string
+                      revision:
+                        description: A branch, tag or commit.
+                        maxLength: 255
+                        pattern: ^\S+$
+                        type: string
+                      uri:
+                        description: Where the draft model's GGUF is stored, in the same form as `model.uri`.
+                        maxLength: 1024
+                        pattern: ^((hf|pvc|s3|oci|ollama)://\S+|(https://)?(huggingface|hf)\.co/\S+|[\w.-]+/[\w.-]+(:[\w-]+)?)$
+                        type: string
+                    required:
+                    - uri
+                    type: object
                   file:
                     description: 'One GGUF of the source, by its path. Default: chosen by `quantization`.'
                     maxLength: 255
@@ -752,7 +779,7 @@ spec:
                 - batch
                 type: object
               pins:
-                description: The exact weights of the model and of each adapter.
+                description: The exact weights of the model, of each adapter and of the draft model.
                 items:
                   properties:
                     gguf:
@@ -772,7 +799,7 @@ spec:
                       description: The revision that was asked for.
                       type: string
                     uri:
-                      description: The model or adapter.
+                      description: The model, adapter or draft model.
                       type: string
                   required:
                   - uri

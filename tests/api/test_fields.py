@@ -28,6 +28,7 @@ CHANGES = [
     ("model.chatTemplate.inline", "{{ messages }}", {}),
     ("model.chatTemplate.configMapKeyRef", {"name": "templates", "key": "chat"}, {}),
     ("model.adapters", [ADAPTER], {}),
+    ("model.draft", {"uri": "acme/guesser"}, {"model": {"uri": "acme/both:Q8_0"}}),
     ("runtime.image", "example.com/vllm:v0.30.0", {}),
     ("runtime.profile", "upstream", {}),
     ("runtime.version", "0.32.0", {}),
@@ -113,6 +114,7 @@ def furnished(openshift, hub):
     for revision in ("main", "v2"):
         hub.publish("acme/versioned", shapes.hub_files(shapes.TINY), revision=revision)
     hub.publish("acme/both", shapes.hub_files(shapes.TINY) | {"both-Q8_0.gguf": gguf.model(quantization="Q8_0")})
+    hub.publish("acme/guesser", {"small.gguf": gguf.model(size=1024)})
     space = openshift.space()
     space.put_secret("values", dict.fromkeys(("HF_TOKEN", "other", "tls.crt", "tls.key"), "value"))
     space.create(kinds.CONFIG_MAP, "templates", data={"chat": "{{ messages }}"})

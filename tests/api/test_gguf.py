@@ -15,6 +15,8 @@ def _published(hub):
     hub.publish("acme/quantized", FILES | {"config.json": b"{}"})
     hub.publish("acme/either", FILES | shapes.hub_files(shapes.TINY))
     hub.publish("acme/cut", {"m-Q8_0.gguf": FILES["m-Q8_0.gguf"][:-1]})
+    hub.publish("acme/guesser", {"small-Q4_K_M.gguf": gguf.model(size=1024)})
+    hub.publish("acme/stranger", {"small.gguf": gguf.model(size=1024, vocabulary=500)})
 
 
 def template(space):
@@ -45,6 +47,9 @@ def test_the_files_and_the_spec_choose_the_engine(space, spec, engine, file):
         ({"engine": {"type": "vllm"}}, "UnsupportedModel", "engine.type is vllm"),
         ({"engine": {"dtype": "float32"}}, "InvalidSpec", "only vLLM has engine.dtype"),
         ({"balancing": "PrefixAware"}, "InvalidSpec", "PrefixAware needs vLLM"),
+        ({"model": {"draft": {"uri": "acme/stranger"}}}, "InvalidSpec", "it has 500 tokens, and the model has 64"),
+        ({"model": {"draft": {"uri": "acme/guesser:Q2_K"}}}, "GgufNotFound", "model.draft.quantization"),
+        ({"model": {"draft": {"uri": "acme/absent"}}}, "ModelNotFound", "model.draft.uri"),
     ],
 )
 def test_a_refused_edit_leaves_the_pod_as_it_was(space, edit, reason, words):
@@ -62,6 +67,16 @@ def test_another_spelling_of_the_same_gguf_replaces_no_pod(space):
     space.edit("model", {"model": {"uri": "acme/quantized:Q8_0", "quantization": None}})
     space.reason("model", "Serving")
     assert template(space) == before
+
+
+def test_a_draft_model_is_pinned_beside_the_model_and_leaves_with_its_field(space):
+    settle(space, "model", model={"uri": "acme/quantized"})
+    before = template(space)["spec"]
+    space.edit("model", {"model": {"draft": {"uri": "acme/guesser"}}})
+    eventually(lambda: "--model-draft" in template(space)["spec"]["containers"][0]["args"])
+    eventually(lambda: [pin["uri"] for pin in space.status("model")["pins"]][1:] == ["hf://acme/guesser"])
+    space.edit("model", {"model": {"draft": None}})
+    eventually(lambda: template(space)["spec"] == before)
 
 
 def test_the_pin_of_a_quantization_outlives_its_record(space, hub):

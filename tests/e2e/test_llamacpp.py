@@ -17,7 +17,7 @@ from support.load import stream
 from support.serving import Served
 from testbed import ggufs, llamacpp
 from testbed.process import run
-from testbed.stack import DEMO_MODEL, EMBEDDER, RERANKER
+from testbed.stack import DEMO_GGUF, DEMO_MODEL, EMBEDDER, RERANKER
 
 REFERENCE = json.loads(Path(__file__).with_name("minilm-embeddings.json").read_text())["embeddings"]
 CONTEXT = 512
@@ -126,6 +126,22 @@ def test_requests_that_fill_or_exceed_their_context_fail_no_other(served):
         assert stream(http, served.model, 40) == 40
     assert {answer.result().json()["choices"][0]["finish_reason"] for answer in full} == {"length"}
     assert (too_long.result().status_code, too_large.result().status_code) == (400, 413)
+
+
+def test_the_last_model_becomes_the_draft_of_the_next_without_a_download(cluster, space):
+    smaller = {"uri": f"{DEMO_GGUF}:Q4_K_M"}
+    served = Served.gguf(cluster, space, "draft", model=smaller, engine={"maxModelLen": CONTEXT}).wait()
+    (cached,) = served.cache.glob("models/*/*.gguf")
+    written = cached.stat().st_mtime_ns
+    served.edit(model={"uri": f"{DEMO_GGUF}:Q8_0", "draft": smaller})
+    served.wait_for_pods(1)
+    steps = served.metric("llamacpp:n_decode_total")
+    answer = chat(served, "What is the capital of France?", max_tokens=20)
+    assert "Paris" in answer.choices[0].message.content
+    assert answer.timings["draft_n_accepted"] > 0
+    # The guard takes an engine for frozen when this stands still.
+    assert served.metric("llamacpp:n_decode_total") > steps
+    assert cached.stat().st_mtime_ns == written
 
 
 def cosine(a, b):

@@ -192,6 +192,33 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                  draft:
+                    description: A small model with the same vocabulary, which guesses the next tokens for the model to check
+                      in one step. The answers stay the model's own. llama.cpp only.
+                    properties:
+                      uri:
+                        description: Where the draft model's GGUF is stored, in the same form as `model.uri`.
+                        maxLength: 1024
+                        pattern: ^((hf|pvc|s3|oci|ollama)://\S+|(https://)?(huggingface|hf)\.co/\S+|[\w.-]+/[\w.-]+(:[\w-]+)?)$
+                        type: string
+                      revision:
+                        description: A branch, tag or commit.
+                        maxLength: 255
+                        pattern: ^\S+$
+                        type: string
+                      quantization:
+                        description: Which GGUF of the source to use, as in `model.quantization`.
+                        maxLength: 32
+                        pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*$
+                        type: string
+                      file:
+                        description: One GGUF of the source, by its path.
+                        maxLength: 255
+                        pattern: ^.+\.gguf$
+                        type: string
+                    required:
+                    - uri
+                    type: object
                 required:
                 - uri
                 type: object
@@ -819,11 +846,11 @@ spec:
                 - batch
                 type: object
               pins:
-                description: The exact weights of the model and of each adapter.
+                description: The exact weights of the model, of each adapter and of the draft model.
                 items:
                   properties:
                     uri:
-                      description: The model or adapter.
+                      description: The model, adapter or draft model.
                       type: string
                     revision:
                       description: The revision that was asked for.

@@ -122,7 +122,7 @@ class Source:
 
 
 class FetchItem(Model):
-    """One model or adapter of an order."""
+    """One model, adapter or draft model of an order."""
 
     uri: str
     revision: str | None = None

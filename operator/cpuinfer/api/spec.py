@@ -29,6 +29,8 @@ Updates = Literal["Manual", "Automatic"]
 _URI = r"^((hf|pvc|s3|oci|ollama)://\S+|(https://)?(huggingface|hf)\.co/\S+|[\w.-]+/[\w.-]+(:[\w-]+)?)$"
 Uri = Annotated[str, Field(pattern=_URI, max_length=1024)]
 Revision = Annotated[str, Field(pattern=r"^\S+$", max_length=255)]
+Quantization = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=32)]
+GgufPath = Annotated[str, Field(pattern=r"^.+\.gguf$", max_length=255)]
 
 
 class TokenReference(Reference):
@@ -61,6 +63,17 @@ class Adapter(Strict):
     """A branch, tag or commit."""
 
 
+class Draft(Strict):
+    uri: Uri
+    """Where the draft model's GGUF is stored, in the same form as `model.uri`."""
+    revision: Revision | None = None
+    """A branch, tag or commit."""
+    quantization: Quantization | None = None
+    """Which GGUF of the source to use, as in `model.quantization`."""
+    file: GgufPath | None = None
+    """One GGUF of the source, by its path."""
+
+
 class ModelSpec(Strict):
     uri: Uri
     """Where the model is stored: `owner/name` or `hf://owner/name` on the Hugging Face Hub, `pvc://pvc-name/path` on a
@@ -68,10 +81,10 @@ class ModelSpec(Strict):
     revision: Revision | None = None
     """A branch, tag or commit. Default: `main`. The operator looks it up once, and again only when `uri`, `revision` or
     the choice of a GGUF changes. For a PVC or a bucket it can be any text: change it after you change the files."""
-    quantization: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=32)
+    quantization: Quantization | None = None
     """Which GGUF of the source to serve, such as `Q8_0`, in any letter case. `owner/name:Q8_0` in `uri` says the same.
     Default: `Q4_K_M`, then `Q8_0`, then the only one."""
-    file: str | None = Field(None, pattern=r"^.+\.gguf$", max_length=255)
+    file: GgufPath | None = None
     """One GGUF of the source, by its path. Default: chosen by `quantization`."""
     name: str | None = Field(None, min_length=1, max_length=253)
     """The name that clients send as `model`. The name of the service works too. Default: the id on the Hub, or the last
@@ -92,6 +105,9 @@ class ModelSpec(Strict):
         [], max_length=32, json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
     )
     """LoRA adapters, each served under its own name. vLLM only."""
+    draft: Draft | None = None
+    """A small model with the same vocabulary, which guesses the next tokens for the model to check in one step. The
+    answers stay the model's own. llama.cpp only."""
 
 
 class RuntimeSpec(Strict):

@@ -52,7 +52,7 @@ class Plan(Model):
 
 class Pin(Model):
     uri: str
-    """The model or adapter."""
+    """The model, adapter or draft model."""
     revision: str | None = None
     """The revision that was asked for."""
     gguf: GgufChoice | None = None
@@ -133,7 +133,7 @@ class Status(BaseStatus):
     offer: Offer | None = None
     """What clients get now, which a gateway goes by. During a rollout it is the old pods' until a new one is ready."""
     pins: list[Pin] = []
-    """The exact weights of the model and of each adapter."""
+    """The exact weights of the model, of each adapter and of the draft model."""
     history: list[HistoryEntry] = []
     """The last three specs that served, newest first."""
 

@@ -19,7 +19,7 @@ from cpuinfer.core.edits.rendering import RenderedPod, render
 from cpuinfer.core.engines.registry import ENGINES, check_balancing
 from cpuinfer.core.planning.placement import FEATURE_PREFIX
 from cpuinfer.core.settings import Settings
-from cpuinfer.core.weights import Inputs, Weights, about_adapter, pins_in_status, sources
+from cpuinfer.core.weights import Inputs, Weights, about_source, pins_in_status, sources
 from cpuinfer.fetch.inspect import inspect, read_listing
 
 _KIND = kinds.INFERENCE_SERVICE
@@ -106,7 +106,7 @@ def _parse(manifest: Json, namespace: str | None) -> InferenceService:
 
 def _weights(service: InferenceService, folders: dict[str, Path]) -> list[Weights]:
     model = service.spec.model
-    names = ["", *(adapter.name for adapter in model.adapters)]
+    names = ["", *(adapter.name for adapter in model.adapters), *(["draft"] if model.draft else [])]
     if unknown := folders.keys() - names:
         raise CommandError(f"--model-dir names {min(unknown)}, which is not in model.adapters.")
     pins = pins_in_status(service)
@@ -115,7 +115,7 @@ def _weights(service: InferenceService, folders: dict[str, Path]) -> list[Weight
         try:
             listing = _listing(source, name, folders.get(name), pins.get(source))
         except Problem as problem:
-            raise (about_adapter(problem, index - 1) if index else problem) from None
+            raise about_source(problem, service.spec, index) from None
         weights.append(Weights.of(source, listing))
     return weights
 

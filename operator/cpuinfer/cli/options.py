@@ -109,7 +109,7 @@ ModelDirs = Annotated[
     typer.Option(
         "--model-dir",
         metavar="DIR",
-        help="A local copy of the model, for pvc://, s3:// and oci://. For an adapter, NAME=DIR.",
+        help="A local copy of the model, for pvc://, s3:// and oci://. NAME=DIR for an adapter or draft.",
     ),
 ]
 

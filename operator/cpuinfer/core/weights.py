@@ -1,6 +1,7 @@
 """Where the weights are inside a pod, and how much room they need."""
 
 import math
+import re
 from dataclasses import dataclass, field
 
 from cpuinfer.api.base import Model
@@ -20,7 +21,7 @@ NO_GGUF_ADAPTERS = (
 
 
 class Weights(Model):
-    """A model or an adapter at its pin."""
+    """A model, an adapter or a draft model at its pin."""
 
     uri: str
     revision: str
@@ -68,31 +69,36 @@ class Inputs:
     """What a pod depends on beside the spec and the cluster."""
 
     weights: list[Weights]
-    """The model, then its adapters."""
+    """The model, then its adapters or its draft model."""
     chat_template: str | None = None
     access_modes: dict[str, list[str]] = field(default_factory=dict)
     """The access modes of the claims that exist already, by name."""
 
 
 def sources(spec: Spec) -> list[Source]:
-    """Returns the source of the model, then those of its adapters."""
+    """Returns the source of the model, then those of its adapters or of its draft model."""
     model = spec.model
     wants_gguf = model.quantization or model.file or spec.engine.type == "llamacpp"
     gguf = GgufChoice(quantization=model.quantization, file=model.file) if wants_gguf else None
     found = [Source.parse(model.uri, model.revision, gguf)]
-    for index, adapter in enumerate(model.adapters):
-        try:
+    if model.adapters and model.draft:
+        raise Problem(Reason.InvalidSpec, "model.adapters needs vLLM, and model.draft needs llama.cpp. Remove one.")
+    try:
+        for adapter in model.adapters:
             found.append(Source.parse(adapter.uri, adapter.revision))
-        except Problem as problem:
-            raise about_adapter(problem, index) from None
+        if draft := model.draft:
+            gguf = GgufChoice(quantization=draft.quantization, file=draft.file)
+            found.append(Source.parse(draft.uri, draft.revision, gguf))
+    except Problem as problem:
+        raise about_source(problem, spec, len(found)) from None
     if model.adapters and any(source.gguf for source in found):
         raise Problem(Reason.InvalidSpec, NO_GGUF_ADAPTERS)
     return found
 
 
 def fetch_items(weights: list[Weights]) -> list[FetchItem]:
-    """Returns what a download is told of the model and of its adapters."""
-    return [model.item(adapter=index > 0) for index, model in enumerate(weights)]
+    """Returns what a download is told of the model and of the weights that go with it."""
+    return [model.item(adapter=index > 0 and not model.gguf) for index, model in enumerate(weights)]
 
 
 def pins_in_status(service: InferenceService) -> dict[Source, str]:
@@ -100,12 +106,17 @@ def pins_in_status(service: InferenceService) -> dict[Source, str]:
     return {Source.parse(pin.uri, pin.revision, pin.gguf): pin.resolved for pin in service.status.pins}
 
 
-def about_adapter(problem: Problem, index: int) -> Problem:
-    """Returns the problem with the adapter's fields named in place of the model's."""
-    message = problem.message
-    for name in ("uri", "revision"):
-        message = message.replace(f"model.{name}", f"model.adapters[{index}].{name}")
-    return Problem(problem.reason, message)
+def about_source(problem: Problem, spec: Spec, index: int) -> Problem:
+    """Returns the problem with the fields of that one of the `sources` named in place of the model's."""
+    if index == 0:
+        return problem
+    if spec.model.draft:
+        return Problem(
+            problem.reason, re.sub(r"model\.(uri|revision|quantization|file)", r"model.draft.\1", problem.message)
+        )
+    return Problem(
+        problem.reason, re.sub(r"model\.(uri|revision)", rf"model.adapters[{index - 1}].\1", problem.message)
+    )
 
 
 def cache_root(service: str) -> str:

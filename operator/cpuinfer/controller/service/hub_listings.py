@@ -56,7 +56,7 @@ class HubListings:
         self._wake = wake
         self._entries: dict[tuple[Source, str | None, bool, bytes], _Entry] = {}
         self._waits: dict[tuple[ServiceKey, bool], _Read] = {}
-        """A service waits for at most one model and one adapter."""
+        """A service waits for at most one model and one adapter. A draft model counts as an adapter here."""
         self._queued: list[_Read] = []
         self._running: dict[_Read, str] = {}
         """With the namespace that each is counted against."""

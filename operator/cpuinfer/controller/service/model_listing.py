@@ -1,4 +1,4 @@
-"""Finds the pinned listing of a service's model and adapters: in its records, on the Hub, or through a Job."""
+"""Finds the pinned listing of each of a service's sources: in its records, on the Hub, or through a Job."""
 
 from cpuinfer.api.listing import Listing
 from cpuinfer.api.reasons import Problem, Reason
@@ -8,11 +8,11 @@ from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core.edits.listing_limits import check_together, read_inspection
 from cpuinfer.core.objects import jobs, pod
 from cpuinfer.core.objects.cache import is_single_node
-from cpuinfer.core.weights import Weights, about_adapter, pins_in_status, sources
+from cpuinfer.core.weights import Weights, about_source, pins_in_status, sources
 
 
 async def find_weights(scope: Scope, access_modes: dict[str, list[str]]) -> list[Weights]:
-    """Returns the model, then its adapters. Raises Inspecting until all of them are listed."""
+    """Returns the model, then its adapters or its draft model. Raises Inspecting until all of them are listed."""
     wanted = sources(scope.service.spec)
     listings = {
         weights.source: weights.listing for rendered in reversed(scope.records.all) for weights in rendered.weights
@@ -20,7 +20,11 @@ async def find_weights(scope: Scope, access_modes: dict[str, list[str]]) -> list
     pins = pins_in_status(scope.service)
     missing = {
         index: FetchItem(
-            uri=source.uri, revision=source.revision, gguf=source.gguf, pin=pins.get(source), adapter=index > 0
+            uri=source.uri,
+            revision=source.revision,
+            gguf=source.gguf,
+            pin=pins.get(source),
+            adapter=index > 0 and not source.gguf,
         )
         for index, source in enumerate(wanted)
         if source not in listings
@@ -32,7 +36,7 @@ async def find_weights(scope: Scope, access_modes: dict[str, list[str]]) -> list
             try:
                 listings[item.source] = await scope.context.hub.get(scope.key, item.source, item.pin, index > 0, token)
             except Problem as problem:
-                raise (about_adapter(problem, index - 1) if index else problem) from None
+                raise about_source(problem, scope.service.spec, index) from None
     # The operator contacts no address that a user chose. A pod in the user's namespace does.
     if elsewhere := [item for item in missing.values() if item.source.scheme != "hf"]:
         inspected = await _inspect(scope, elsewhere, access_modes)

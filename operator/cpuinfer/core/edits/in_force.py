@@ -43,7 +43,7 @@ def in_force(manifest: Json, accepted: Record, cluster: Cluster, settings: Setti
 def keeps_claim(service: InferenceService, spec: Json) -> bool:
     """Whether that spec, which need not be valid, asks that the service's own claim outlives it."""
     own, cache, model = own_claim_name(service), spec.get("cache", {}), spec.get("model", {})
-    uris = [source.get("uri", "") for source in (model, *model.get("adapters", []))]
+    uris = [source.get("uri", "") for source in (model, model.get("draft", {}), *model.get("adapters", []))]
     is_source = any(f"{uri}/".startswith(f"pvc://{own}/") for uri in uris)
     return bool(cache.get("retain")) or cache.get("claimName") == own or is_source
 

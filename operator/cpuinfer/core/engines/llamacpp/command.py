@@ -52,6 +52,8 @@ def arguments(blueprint: Blueprint, service: str) -> list[str]:
         # Mapped weights stay in memory beside the copies that are repacked for the CPU.
         "--load-mode": "none" if blueprint.runtime.has(Gate.LOAD_MODE_FLAG) else None,
     }
+    if draft := blueprint.draft_path(service):
+        values |= {"--model-draft": draft, "--spec-type": "draft-simple", "--spec-draft-n-max": model.extras.guesses}
     switches = ["--no-kv-unified", "--metrics", "--no-slots", "--no-webui", "--offline"]
     if blueprint.runtime.has(Gate.MMAP_FLAGS):
         switches.append("--no-mmap")

@@ -40,7 +40,8 @@ class LlamaCpp:
     def plan(
         self, service: InferenceService, weights: list[Weights], cluster: Cluster, settings: Settings
     ) -> EnginePlan:
-        blueprint = planner.plan(service.spec, weights[0], cluster, settings)
+        draft = weights[1] if service.spec.model.draft else None
+        blueprint = planner.plan(service.spec, weights[0], draft, cluster, settings)
         return EnginePlan(
             summary=blueprint.summary(),
             task=blueprint.model.task,

@@ -17,6 +17,7 @@ RESERVED_FLAGS = {
     **_flags("-m --model -mu --model-url -hf -hfr --hf-repo -dr --docker-repo", "model.uri"),
     **_flags("-mm --mmproj -mmu --mmproj-url --models-dir --models-preset", "model.uri"),
     **_flags("-hff --hf-file", "model.file"),
+    **_flags("-md --model-draft --spec-draft-model -hfd -hfrd --hf-repo-draft --spec-draft-hf", "model.draft"),
     **_flags("-hft --hf-token", "model.tokenSecretRef"),
     **_flags("-a --alias", "model.name"),
     **_flags("--chat-template-file", "model.chatTemplate"),
@@ -31,13 +32,17 @@ RESERVED_FLAGS = {
     **_flags("--host --port --api-prefix --threads-http --connect --tools", None),
     # These would undo the plan's memory, or let one request fill the cache of all.
     **_flags("-lm --load-mode --mmap --no-mmap --mlock -fit --fit -kvu --kv-unified --swa-full", None),
-    **_flags("-md --model-draft --spec-draft-model -hfd -hfrd --hf-repo-draft --spec-draft-hf", None),
 }
 _KEY_TYPE, _VALUE_TYPE = ("-ctk", "--cache-type-k"), ("-ctv", "--cache-type-v")
 _PROMPT_CACHE = ("-cram", "--cache-ram")
 _CHECKPOINTS = ("-ctxcp", "--ctx-checkpoints", "--swa-checkpoints")
 _FLASH_ATTENTION = ("-fa", "--flash-attn")
+_DRAFT_KEY_TYPE = ("-ctkd", "--cache-type-k-draft", "--spec-draft-type-k")
+_DRAFT_VALUE_TYPE = ("-ctvd", "--cache-type-v-draft", "--spec-draft-type-v")
+_GUESSES = ("--spec-draft-n-max",)
 _USUAL_CHECKPOINTS = 2
+# Each guess costs the model a token's arithmetic, of which a CPU has little to spare.
+_USUAL_GUESSES = 3
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,10 @@ class Extras:
     flash_attention: bool
     without_projector: bool
     pooling: str | None
+    draft_key_type: str
+    draft_value_type: str
+    guesses: int
+    """The most tokens that a draft model guesses for one step."""
     given: frozenset[str]
     """The long names of those of the planned flags that the user has set."""
 
@@ -69,7 +78,8 @@ def read_extras(arguments: list[str]) -> Extras:
     def value_of(names: tuple[str, ...]) -> str | None:
         return next((value for flag, value in reversed(pairs) if flag in names), None)
 
-    planned = {"--cache-ram": _PROMPT_CACHE, "--ctx-checkpoints": _CHECKPOINTS, "--pooling": ("--pooling",)}
+    planned = {"--cache-ram": _PROMPT_CACHE, "--ctx-checkpoints": _CHECKPOINTS, "--spec-draft-n-max": _GUESSES}
+    planned |= {flag: (flag,) for flag in ("--pooling", "--spec-type")}
     return Extras(
         key_type=_cache_type(_KEY_TYPE, value_of(_KEY_TYPE)),
         value_type=_cache_type(_VALUE_TYPE, value_of(_VALUE_TYPE)),
@@ -78,6 +88,9 @@ def read_extras(arguments: list[str]) -> Extras:
         flash_attention=value_of(_FLASH_ATTENTION) not in ("off", "disabled", "false", "0"),
         without_projector=value_of(("--no-mmproj", "--no-mmproj-auto")) is not None,
         pooling=value_of(("--pooling",)),
+        draft_key_type=_cache_type(_DRAFT_KEY_TYPE, value_of(_DRAFT_KEY_TYPE)),
+        draft_value_type=_cache_type(_DRAFT_VALUE_TYPE, value_of(_DRAFT_VALUE_TYPE)),
+        guesses=_count(_GUESSES, value_of(_GUESSES), _USUAL_GUESSES),
         given=frozenset(name for name, spellings in planned.items() if value_of(spellings) is not None),
     )
 
@@ -103,6 +116,7 @@ def _cache_type(names: tuple[str, ...], value: str | None) -> str:
 def _count(names: tuple[str, ...], value: str | None, usual: int) -> int:
     if value is not None and not re.fullmatch(r"[0-9]{1,7}", value):
         raise Problem(
-            Reason.InvalidSpec, f"engine.extraArgs: {names[1]} takes a number from 0 up, so that it can be planned for."
+            Reason.InvalidSpec,
+            f"engine.extraArgs: {max(names, key=len)} takes a number from 0 up, so that it can be planned for.",
         )
     return usual if value is None else int(value)

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from cpuinfer.api.base import Json
 from cpuinfer.api.listing import Listing
 from cpuinfer.api.reasons import Problem, Reason
-from cpuinfer.core.engines.llamacpp.header import MAX_LAYERS, Header
+from cpuinfer.core.engines.llamacpp.header import MAX_LAYERS, TOKENS, Header
 
 _Number = Annotated[int, Field(ge=0, le=2**24)]
 _Positive = Annotated[int, Field(ge=1, le=2**24)]
@@ -36,6 +36,9 @@ class Facts(BaseModel):
     architecture: str = Field(pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")
     file_type: _Number | None = None
     vocabulary: _Positive
+    early_tokens_checksum: _Number = 0
+    later_tokens_checksum: _Number = 0
+    adds_start_token: bool | None = None
     has_chat_template: bool = False
     has_classifier: bool = False
     has_pooler: bool = False
@@ -123,7 +126,10 @@ def of_headers(path: str, headers: Iterator[Header]) -> Facts:
     config |= {
         "architecture": architecture,
         "file_type": values.get("general.file_type"),
-        "vocabulary": first.lengths.get("tokenizer.ggml.tokens"),
+        "vocabulary": first.lengths.get(TOKENS),
+        "early_tokens_checksum": first.token_checksums[0],
+        "later_tokens_checksum": first.token_checksums[1],
+        "adds_start_token": values.get("tokenizer.ggml.add_bos_token"),
         "has_chat_template": "tokenizer.chat_template" in first.lengths,
         "has_classifier": "cls.weight" in tensors or "cls.output.weight" in tensors,
         "has_pooler": "cls.weight" in tensors,

@@ -18,6 +18,9 @@ MAX_LAYERS = 512
 """A longer array is not about layers, and only its length is kept."""
 _LONGEST_TEXT = 256
 _MAX_KEPT_NUMBERS = 64 * MAX_LAYERS
+TOKENS = "tokenizer.ggml.tokens"
+# llama.cpp lets a draft model differ in its first five tokens.
+_CONTROL_TOKENS, _EARLY_TOKENS = 5, 1024
 
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
@@ -43,6 +46,8 @@ class Header:
     """The length of every text and every array."""
     tensor_bytes: dict[str, int] = field(default_factory=dict)
     """The sizes of the first few tensors that belong to no layer."""
+    token_checksums: tuple[int, int] = (0, 0)
+    """Of the lengths of the vocabulary's early tokens, and of the rest. They tell one vocabulary from another."""
 
 
 class _Malformed(Exception):
@@ -82,16 +87,21 @@ class _Cursor:
         self._index += count
         self.take(0)
 
-    def skip_strings(self, count: int) -> None:
+    def skip_strings(self, count: int) -> int:
+        """Returns a checksum of their lengths."""
         self._strings += count
         if self._strings > MAX_STRINGS:
             raise _Malformed(f"has over {MAX_STRINGS} strings")
+        checksum = 0
         # Nearly all of a header goes through this loop, so it calls no method while the buffer lasts.
         for _ in range(count):
             while self._index + 8 > len(self._buffer):
                 self._refill(8)
-            self._index += 8 + _LENGTH.unpack_from(self._buffer, self._index)[0]
+            (length,) = _LENGTH.unpack_from(self._buffer, self._index)
+            self._index += 8 + length
+            checksum = (31 * checksum + length) & 0xFFFFFF
         self.take(0)
+        return checksum
 
     def _refill(self, wanted: int) -> None:
         if self.position + wanted > self._size:
@@ -163,6 +173,11 @@ def _read_key(cursor: _Cursor, header: Header) -> None:
 def _read_array(cursor: _Cursor, header: Header, key: str) -> None:
     kind, length = cursor.number("I"), cursor.number("Q")
     header.lengths[key] = length
+    if kind == _STRING and key == TOKENS:
+        control, early = min(length, _CONTROL_TOKENS), min(length, _EARLY_TOKENS)
+        cursor.skip_strings(control)
+        header.token_checksums = cursor.skip_strings(early - control), cursor.skip_strings(length - early)
+        return
     if kind == _STRING:
         cursor.skip_strings(length)
         return

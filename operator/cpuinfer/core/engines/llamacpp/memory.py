@@ -40,6 +40,8 @@ class Budget:
     kv_cache: int
     prompt_cache: int
     runtime: int
+    draft: int
+    """All that a draft model adds."""
 
     @property
     def working_set(self) -> int:
@@ -47,6 +49,7 @@ class Budget:
 
     def parts(self) -> dict[str, int]:
         named = {"weights": self.weights, "KV cache": self.kv_cache, "prompt cache": self.prompt_cache}
+        named["draft model"] = self.draft
         return {name: size for name, size in named.items() if size} | {"runtime": self.runtime}
 
     def __str__(self) -> str:
@@ -78,6 +81,7 @@ class Model:
     extras: Extras
     engine: EngineSpec
     runtime: Runtime
+    draft: "Model | None" = None
 
     @property
     def pooling(self) -> str | None:
@@ -103,7 +107,18 @@ class Model:
             kv_cache=slots * cache.slot_bytes(context, batch),
             prompt_cache=extras.prompt_cache_mib * MIB + checkpoints,
             runtime=self._runtime_bytes(slots, context, batch),
+            draft=self._draft_bytes(slots, context),
         )
+
+    def _draft_bytes(self, slots: int, context: int) -> int:
+        if not self.draft:
+            return 0
+        batch = self.batch_tokens(context)
+        logits = self.extras.guesses * self.facts.vocabulary * self._bytes_for_a_logit(slots, batch)
+        # Windows and recurrent state cannot be cut back after a wrong guess, so each slot keeps a copy of them.
+        cache = CacheShape.of(self.facts, self.extras.key_type, self.extras.value_type)
+        copies = slots * cache.checkpoint_bytes(context, batch)
+        return self.draft.budget(slots, context).working_set + logits + copies
 
     def _runtime_bytes(self, slots: int, context: int, batch: int) -> int:
         facts = self.facts

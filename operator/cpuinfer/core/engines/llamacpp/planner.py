@@ -1,7 +1,7 @@
 """Derives every number of a service from its GGUF's header, its image and the nodes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from cpuinfer.api import quantity
@@ -11,6 +11,7 @@ from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.engines.llamacpp.builds import Runtime, identify
+from cpuinfer.core.engines.llamacpp.draft import check_draft
 from cpuinfer.core.engines.llamacpp.extra_args import read_extras
 from cpuinfer.core.engines.llamacpp.facts import Facts
 from cpuinfer.core.engines.llamacpp.memory import Memory, Model, size_memory
@@ -43,6 +44,7 @@ class Blueprint:
 
     spec: Spec
     weights: Weights
+    draft: Weights | None
     files: GgufFiles
     runtime: Runtime
     model: Model
@@ -62,16 +64,20 @@ class Blueprint:
     @property
     def startup_seconds(self) -> int:
         """The time that the startup probe allows."""
-        return math.ceil(120 / min(1, float(self.compute.request)) + self.memory.budget.weights / _SLOWEST_DISK)
+        return math.ceil(120 / min(1, float(self.compute.request)) + self._weight_bytes / _SLOWEST_DISK)
 
     @property
     def step_seconds(self) -> int:
         """The longest that a working engine can go without showing progress."""
         facts = self.model.facts
-        linear = 2 * _MOST_VALUES_IN_A_BYTE * self.memory.budget.weights
+        linear = 2 * _MOST_VALUES_IN_A_BYTE * self._weight_bytes
         attention = 4 * facts.block_count * facts.embedding_length * self.memory.context
         cores = min(float(self.compute.request), self.compute.threads)
         return max(60, math.ceil((linear + attention) * self.memory.batch_tokens / _SLOWEST_FLOPS / cores))
+
+    @property
+    def _weight_bytes(self) -> int:
+        return self.memory.budget.weights + (self.draft.listing.weight_bytes if self.draft else 0)
 
     def summary(self) -> Plan:
         """Returns the plan as the status shows it."""
@@ -102,27 +108,46 @@ class Blueprint:
         note += "." if asked and (asked.file or asked.quantization) else "; model.quantization chooses another."
         if self.model.projector_bytes:
             note += f" {self.files.projector} reads images; --no-mmproj in engine.extraArgs saves its memory."
+        if self.draft:
+            note += f" {_gguf_files(self.draft).model} guesses up to {self.model.extras.guesses} tokens ahead."
         return note
 
+    def draft_path(self, service: str) -> str | None:
+        return f"{self.draft.path(service)}/{_gguf_files(self.draft).model}" if self.draft else None
 
-def plan(spec: Spec, weights: Weights, cluster: Cluster, settings: Settings) -> Blueprint:
+
+def plan(spec: Spec, weights: Weights, draft: Weights | None, cluster: Cluster, settings: Settings) -> Blueprint:
     """Plans a service. Raises a Problem for a spec that cannot work."""
     _check_fields(spec)
-    listing = weights.listing
-    if not (files := listing.gguf):
-        raise Problem(Reason.UnsupportedModel, "llama.cpp loads only a GGUF. Change model.uri.")
+    listing, files = weights.listing, _gguf_files(weights)
     runtime = identify(spec.runtime, settings.llamacpp_image)
     facts, extras = Facts.parse(listing.config, files.model), read_extras(spec.engine.extra_args)
     task = choose_task(facts, spec.model.task)
     projector = None if extras.without_projector else files.projector
     projector_bytes = sum(file.size for file in listing.files if file.path == projector)
     model = Model(facts, task, listing.weight_bytes, projector_bytes, extras, spec.engine, runtime)
+    if draft:
+        model = _with_draft(model, draft)
     memory = size_memory(spec, model)
     arch = choose_architecture(spec.pod, cluster, runtime.image, _ARCHITECTURES)
     # The image chooses its kernels for the CPU when it starts, so it needs no instruction set.
     placement = place(spec.pod, cluster, arch, [], memory.request)
     compute = _size_compute(spec, listing.weight_bytes, placement.largest_node_cpus)
-    return Blueprint(spec, weights, files, runtime, model, placement, compute, memory)
+    return Blueprint(spec, weights, draft, files, runtime, model, placement, compute, memory)
+
+
+def _gguf_files(weights: Weights) -> GgufFiles:
+    if not weights.listing.gguf:
+        raise Problem(Reason.UnsupportedModel, "llama.cpp loads only a GGUF. Change model.uri.")
+    return weights.listing.gguf
+
+
+def _with_draft(model: Model, weights: Weights) -> Model:
+    facts, extras = Facts.parse(weights.listing.config, _gguf_files(weights).model), model.extras
+    extras = replace(extras, key_type=extras.draft_key_type, value_type=extras.draft_value_type, prompt_cache_mib=0)
+    draft = Model(facts, choose_task(facts, None), weights.listing.weight_bytes, 0, extras, model.engine, model.runtime)
+    check_draft(model, draft)
+    return replace(model, draft=draft)
 
 
 def _check_fields(spec: Spec) -> None:

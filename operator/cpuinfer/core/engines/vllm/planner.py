@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from cpuinfer.api import quantity
-from cpuinfer.api.reasons import Problem
+from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
@@ -100,6 +100,11 @@ class Blueprint:
 
 def plan(spec: Spec, weights: list[Weights], cluster: Cluster, settings: Settings) -> Blueprint:
     """Plans a service. Raises a Problem for a spec that cannot work."""
+    if spec.model.draft:
+        raise Problem(
+            Reason.InvalidSpec,
+            "vLLM serves this model, and only llama.cpp has model.draft. Remove it, or set model.uri to a GGUF.",
+        )
     runtime = identify(spec.runtime, settings.openshift_runtime_image if cluster.openshift else settings.runtime_image)
     listing = weights[0].listing
     shape = read_shape(listing, spec.model.task)

@@ -1,0 +1,100 @@
+"""A draft model: its flags, its memory, and those that are refused."""
+
+import json
+from itertools import pairwise
+
+import pytest
+
+from cpuinfer.api import quantity
+from cpuinfer.api.quantity import MIB
+from cpuinfer.api.reasons import Problem
+from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.edits.rendering import render
+from cpuinfer.core.settings import Settings
+from cpuinfer.core.weights import Inputs, Weights, fetch_items, sources
+from support import gguf, shapes
+
+TOKENS = [f"t{number}" for number in range(2000)]
+
+
+def listing(tokens=TOKENS, mebibytes=100, adds_start=False, **changes):
+    keys = gguf.keys(**changes) | {"tokenizer.ggml.tokens": tokens, "tokenizer.ggml.add_bos_token": adds_start}
+    return gguf.listing(gguf.write(keys, {"token_embd.weight": 64}), weight_bytes=mebibytes * MIB)
+
+
+LARGE, SMALL = listing(mebibytes=2000, block_count=60), listing()
+
+
+def rendered(model=LARGE, draft=SMALL, fields=None, **spec):
+    service = shapes.service(model={"draft": {"uri": "acme/small"}} | (fields or {}), **spec)
+    weights = [Weights.of(source, each) for source, each in zip(sources(service.spec), (model, draft), strict=True)]
+    return render(service, Inputs(weights), Cluster(), Settings())
+
+
+def arguments(pod):
+    return pod.template["spec"]["containers"][0]["args"]
+
+
+def test_the_draft_is_fetched_as_a_model_and_named_to_the_server():
+    pod = rendered()
+    flags = dict(pairwise(arguments(pod)))
+    assert flags["--model-draft"] == f"{pod.weights[1].path('model')}/model.gguf" != flags["--model"]
+    assert (flags["--spec-type"], flags["--spec-draft-n-max"]) == ("draft-simple", "3")
+    assert [item.adapter for item in fetch_items(pod.weights)] == [False, False]
+    assert "acme/small" in json.dumps(pod.template["spec"]["initContainers"])
+
+
+def test_the_users_own_number_of_guesses_stands_alone():
+    found = arguments(rendered(engine={"extraArgs": ["--spec-draft-n-max", "8"]}))
+    assert [word for flag, word in pairwise(found) if flag == "--spec-draft-n-max"] == ["8"]
+
+
+def test_the_request_holds_the_drafts_weights_and_its_own_cache():
+    def mebibytes(pod):
+        return quantity.parse(pod.plan.memory) / MIB
+
+    # Four slots of 8,192 tokens take 720Mi in a model of this shape.
+    assert 820 < mebibytes(rendered()) - mebibytes(shapes.rendered(LARGE)) < 1000
+    wider = rendered(engine={"extraArgs": ["-ctkd", "f32", "-ctvd", "f32"]})
+    assert mebibytes(wider) - mebibytes(rendered()) == 720
+
+
+def test_a_memory_limit_is_shared_with_the_draft():
+    limited = {"resources": {"limits": {"memory": "4Gi"}}}
+    assert rendered(**limited).plan.max_model_len < shapes.rendered(LARGE, **limited).plan.max_model_len
+
+
+@pytest.mark.parametrize("tokens", [TOKENS + ["padding"] * 128, TOKENS[:-128], ["<start>", *TOKENS[1:]]])
+def test_a_vocabulary_may_differ_as_far_as_llamacpp_allows(tokens):
+    assert "--model-draft" in arguments(rendered(draft=listing(tokens)))
+
+
+@pytest.mark.parametrize(
+    ("draft", "words"),
+    [
+        (listing(TOKENS + ["padding"] * 129), "it has 2129 tokens, and the model has 2000"),
+        (listing([*TOKENS[:9], "other", *TOKENS[10:-1]]), "their tokens differ"),
+        (listing([*TOKENS[:-1], "<think>"]), "their tokens differ"),
+        (listing(adds_start=True), "starts a prompt with a special token"),
+        (listing(mebibytes=2000), "no smaller than the model"),
+        (listing(architecture="bert", pooling_type=1), "its task is embed"),
+    ],
+)
+def test_a_draft_that_could_not_help_is_refused(draft, words):
+    with pytest.raises(Problem, match=f"InvalidSpec: model.draft .*{words}"):
+        rendered(draft=draft)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"model": shapes.listing(shapes.TINY)}, "only llama.cpp has model.draft"),
+        ({"fields": {"task": "embed"}}, "model.draft has no tokens to guess"),
+        ({"fields": {"adapters": [{"name": "a", "uri": "acme/a"}]}}, "model.draft needs llama.cpp"),
+        ({"fields": {"draft": {"uri": "acme/small:Q8_0", "quantization": "Q4_0"}}}, "model.draft.quantization"),
+        ({"engine": {"extraArgs": ["-md", "a.gguf"]}}, "Set model.draft instead"),
+    ],
+)
+def test_a_service_that_cannot_have_a_draft_is_told_why(changes, words):
+    with pytest.raises(Problem, match=words):
+        rendered(**changes)
