@@ -36,7 +36,6 @@ def answer(server: Contender, prompt: str) -> tuple[float, str, float]:
 
 
 def run() -> Iterator[Table]:
-    ggufs.ensure(MODEL)
     model = {"uri": f"{ggufs.repository(MODEL)}:Q8_0"}
     answers = defaultdict(list)
     with arena() as space:

@@ -31,7 +31,6 @@ def fill(served: Served) -> None:
 
 
 def measure(original: str, quantization: str) -> list[object]:
-    ggufs.ensure(original)
     with arena() as space:
         model = {"uri": ggufs.repository(original), "quantization": quantization}
         engine = {"extraArgs": ["--log-verbosity", "4"]}

@@ -14,6 +14,7 @@ from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Pin
 
 CACHE_ROOT = "/cache"
+FOR_VLLM = " For vLLM, remove engine.type, model.quantization and model.file."
 NO_GGUF_ADAPTERS = (
     "model.adapters needs vLLM, since llama.cpp cannot choose an adapter by a request's model. "
     "Merge the adapter into the GGUF, or serve the safetensors original with PEFT adapters."
@@ -111,12 +112,11 @@ def about_source(problem: Problem, spec: Spec, index: int) -> Problem:
     if index == 0:
         return problem
     if spec.model.draft:
-        return Problem(
-            problem.reason, re.sub(r"model\.(uri|revision|quantization|file)", r"model.draft.\1", problem.message)
-        )
-    return Problem(
-        problem.reason, re.sub(r"model\.(uri|revision)", rf"model.adapters[{index - 1}].\1", problem.message)
-    )
+        message = problem.message.removesuffix(FOR_VLLM)
+        message = re.sub(r"model\.(uri|revision|quantization|file)", r"model.draft.\1", message)
+    else:
+        message = re.sub(r"model\.(uri|revision)", rf"model.adapters[{index - 1}].\1", problem.message)
+    return Problem(problem.reason, message)
 
 
 def cache_root(service: str) -> str:

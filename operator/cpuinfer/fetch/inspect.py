@@ -84,6 +84,6 @@ def _settle(store: Store, chosen: Snapshot, wanted_pin: str | None) -> Snapshot:
         raise Problem(
             Reason.RevisionNotFound,
             "the files have changed since they were pinned. Restore them, or set model.revision "
-            "(or the adapter's revision) to any new label to pin what is there now.",
+            "(or that of the adapter or draft) to any new label to pin what is there now.",
         )
     return settled

@@ -4,7 +4,7 @@ from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.resource import NAME_LIMIT, InferenceService
 from cpuinfer.api.status import Plan
-from cpuinfer.core.weights import sources
+from cpuinfer.core.weights import pins_in_status, sources
 
 # Two runs of one setting differ by a few percent.
 LEAST_GAIN = 1.05
@@ -19,10 +19,12 @@ def copy_name(service: InferenceService, suffix: str) -> str:
 def copy(service: InferenceService, plan: Plan, name: str, engine: Json) -> Json:
     """Returns a service with one replica of the same weights and image, no traffic and no retained cache."""
     spec = service.spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-    source = sources(service.spec)[0]
-    if source.scheme in ("hf", "oci"):
-        spec["model"] |= {"uri": source.uri, "revision": plan.revision}
-        spec["model"] |= source.gguf.to_json() if source.gguf else {}
+    model, (own, *others) = spec["model"], sources(service.spec)
+    pins = pins_in_status(service) | {own: plan.revision}
+    sections = [model, *model.get("adapters", []), *([model["draft"]] if "draft" in model else [])]
+    for section, source in zip(sections, (own, *others), strict=True):
+        if source.scheme in ("hf", "oci") and source in pins:
+            section |= {"uri": source.uri, "revision": pins[source]} | (source.gguf.to_json() if source.gguf else {})
     cache = {"mode": "EmptyDir"} if service.spec.cache.claim_name else spec.get("cache", {}) | {"retain": False}
     spec.pop("autoscaling", None)
     spec.pop("balancing", None)

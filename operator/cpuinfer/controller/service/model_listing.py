@@ -38,9 +38,13 @@ async def find_weights(scope: Scope, access_modes: dict[str, list[str]]) -> list
             except Problem as problem:
                 raise about_source(problem, scope.service.spec, index) from None
     # The operator contacts no address that a user chose. A pod in the user's namespace does.
-    if elsewhere := [item for item in missing.values() if item.source.scheme != "hf"]:
-        inspected = await _inspect(scope, elsewhere, access_modes)
-        listings |= {item.source: listing for item, listing in zip(elsewhere, inspected, strict=True)}
+    if elsewhere := {index: item for index, item in missing.items() if item.source.scheme != "hf"}:
+        try:
+            inspected = await _inspect(scope, list(elsewhere.values()), access_modes)
+        except Problem as problem:
+            # A Job does not tell which of several sources failed.
+            raise about_source(problem, scope.service.spec, min(elsewhere) if len(elsewhere) == 1 else 0) from None
+        listings |= {item.source: listing for item, listing in zip(elsewhere.values(), inspected, strict=True)}
     weights = [Weights.of(source, listings[source]) for source in wanted]
     if missing:
         check_together(weights)

@@ -78,8 +78,12 @@ def read_extras(arguments: list[str]) -> Extras:
     def value_of(names: tuple[str, ...]) -> str | None:
         return next((value for flag, value in reversed(pairs) if flag in names), None)
 
-    planned = {"--cache-ram": _PROMPT_CACHE, "--ctx-checkpoints": _CHECKPOINTS, "--spec-draft-n-max": _GUESSES}
-    planned |= {flag: (flag,) for flag in ("--pooling", "--spec-type")}
+    planned = {
+        "--cache-ram": _PROMPT_CACHE,
+        "--ctx-checkpoints": _CHECKPOINTS,
+        "--pooling": ("--pooling",),
+        "--spec-draft-n-max": _GUESSES,
+    }
     return Extras(
         key_type=_cache_type(_KEY_TYPE, value_of(_KEY_TYPE)),
         value_type=_cache_type(_VALUE_TYPE, value_of(_VALUE_TYPE)),

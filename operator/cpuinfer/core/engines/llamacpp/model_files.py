@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from cpuinfer.api.listing import GGUF_CHAT_TEMPLATE, ModelFile, is_safe
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.sources import GGUF_SUFFIX, GgufChoice
+from cpuinfer.core.weights import FOR_VLLM
 
 _DEFAULTS = ("Q4_K_M", "Q8_0")
 _QUANTIZATION = re.compile(
@@ -58,7 +59,7 @@ def choose(files: Iterable[ModelFile], wanted: GgufChoice) -> ChosenFiles:
         raise Problem(
             Reason.GgufNotFound,
             "there is no GGUF of a model. Set model.uri to a source that has one, which on the Hub often ends in "
-            "-GGUF. For vLLM, remove engine.type, model.quantization and model.file.",
+            f"-GGUF.{FOR_VLLM}",
         )
 
     model = _named(models, wanted.file) if wanted.file else _quantized(models, wanted.quantization)

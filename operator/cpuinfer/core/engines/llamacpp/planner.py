@@ -19,7 +19,7 @@ from cpuinfer.core.engines.llamacpp.tasks import choose_task, task_notes
 from cpuinfer.core.planning.placement import Placement, choose_architecture, place
 from cpuinfer.core.planning.resources import container_resources, default_cpu_request, given_cpus
 from cpuinfer.core.settings import Settings
-from cpuinfer.core.weights import NO_GGUF_ADAPTERS, Weights
+from cpuinfer.core.weights import NO_GGUF_ADAPTERS, Weights, about_source
 
 _ARCHITECTURES = ("amd64", "arm64", "s390x")
 # All are below what a slow node does, so that slow is never taken for dead. The rate is for one core.
@@ -127,7 +127,12 @@ def plan(spec: Spec, weights: Weights, draft: Weights | None, cluster: Cluster, 
     projector_bytes = sum(file.size for file in listing.files if file.path == projector)
     model = Model(facts, task, listing.weight_bytes, projector_bytes, extras, spec.engine, runtime)
     if draft:
-        model = _with_draft(model, draft)
+        try:
+            guesser = _draft_model(model, draft)
+        except Problem as problem:
+            raise about_source(problem, spec, 1) from None
+        check_draft(model, guesser)
+        model = replace(model, draft=guesser)
     memory = size_memory(spec, model)
     arch = choose_architecture(spec.pod, cluster, runtime.image, _ARCHITECTURES)
     # The image chooses its kernels for the CPU when it starts, so it needs no instruction set.
@@ -142,12 +147,10 @@ def _gguf_files(weights: Weights) -> GgufFiles:
     return weights.listing.gguf
 
 
-def _with_draft(model: Model, weights: Weights) -> Model:
+def _draft_model(model: Model, weights: Weights) -> Model:
     facts, extras = Facts.parse(weights.listing.config, _gguf_files(weights).model), model.extras
     extras = replace(extras, key_type=extras.draft_key_type, value_type=extras.draft_value_type, prompt_cache_mib=0)
-    draft = Model(facts, choose_task(facts, None), weights.listing.weight_bytes, 0, extras, model.engine, model.runtime)
-    check_draft(model, draft)
-    return replace(model, draft=draft)
+    return Model(facts, choose_task(facts, None), weights.listing.weight_bytes, 0, extras, model.engine, model.runtime)
 
 
 def _check_fields(spec: Spec) -> None:

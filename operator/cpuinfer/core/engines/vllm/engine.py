@@ -50,7 +50,7 @@ class Vllm:
             args=args,
             env=command.environment(blueprint),
             resources=blueprint.resources,
-            memory_parts=blueprint.memory.budget.parts(),
+            memory_parts=blueprint.memory.budget.parts(blueprint.memory.limit - blueprint.memory.budget.needed),
             shared_memory=f"{blueprint.compute.workers}Gi",
             startup_seconds=blueprint.startup_seconds,
             placement=blueprint.hardware.placement,

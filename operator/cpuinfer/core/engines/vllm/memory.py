@@ -62,11 +62,11 @@ class Budget:
         """The smallest memory limit under which vLLM starts."""
         return self.working_set + self.start_up
 
-    def parts(self) -> dict[str, int]:
+    def parts(self, spare: int = 0) -> dict[str, int]:
+        """Returns what is needed, and as much of the margin as those spare bytes hold."""
         named = {"weights": self.weights, "KV cache": self.kv_cache, "runtime": self.runtime}
-        if self.start_up:
-            named["files at start-up"] = self.start_up
-        return named
+        further = {"margin": min(self.margin, spare), "files at start-up": self.start_up}
+        return named | {name: size for name, size in further.items() if size}
 
     def __str__(self) -> str:
         return f"{gib(self.needed)}Gi ({', '.join(f'{gib(size)} {name}' for name, size in self.parts().items())})"
@@ -135,14 +135,13 @@ def size_memory(
         weights=_loaded_bytes(shape, width) + 2 * adapter_bytes,
         runtime=_runtime_bytes(shape, width, batch, compute, bool(engine.compile)),
         page_cache=shape.checkpoint_bytes if runtime.has(Gate.COUNTS_PAGE_CACHE) else 0,
-        pickle=shape.pickle_bytes,
+        pickle=shape.pickle_bytes if runtime.has(Gate.CHECKS_MEMORY_LIMIT) else 0,
     )
     ceiling = memory_ceiling(spec, compute.owns_cores)
 
     if shape.attention_layers:
         cache = _kv_cache(shape, width, compute.workers)
-        taken = budget.working_set + max(budget.margin, budget.page_cache)
-        room_gib = (ceiling.size - taken) // GIB // compute.workers if ceiling else None
+        room_gib = _room(ceiling.size, budget, shape, runtime) // GIB // compute.workers if ceiling else None
         if shape.source_tokens:
             kv_gib, context = _fit_encoder_decoder(engine, shape, cache, batch, room_gib)
         else:
@@ -161,12 +160,20 @@ def size_memory(
         raise _too_small(engine, budget, ceiling)
     wanted = budget.working_set + budget.margin
     # Nothing in the budget is for encoding an image.
-    headroom = max(wanted // (5 if shape.takes_media else 10), budget.start_up)
+    headroom = max(wanted // (5 if shape.takes_media else 10), budget.start_up, shape.pickle_bytes)
     request, limit = memory_request_and_limit(spec, wanted, headroom, compute.owns_cores)
     notes = [_context_note(engine, shape, batch, ceiling, context), kv_note, f"Memory: {budget}."]
     if request < budget.working_set:
         notes.append(f"The memory request is below the {gib(budget.working_set)}Gi in use, so the pod may be evicted.")
     return Memory(context, batch, kv_gib, kv_tokens, budget, request, limit, tuple(notes))
+
+
+def _room(ceiling: int, budget: Budget, shape: Shape, runtime: Runtime) -> int:
+    """Returns the bytes that the user's limit leaves for the KV cache."""
+    for_images = min(ceiling // 6, shape.checkpoint_bytes) if shape.takes_media else 0
+    # Older versions keep nothing spare, since that would shorten the contexts of services that run on them.
+    spare = max(budget.margin, budget.page_cache, for_images) if runtime.has(Gate.CHECKS_MEMORY_LIMIT) else 0
+    return ceiling - budget.working_set - spare
 
 
 def _batch(engine: EngineSpec, shape: Shape, runtime: Runtime, workers: int) -> Batch:

@@ -58,7 +58,8 @@ class Gate(Enum):
     # vLLM picks its second model runner wherever Triton is installed. Later versions have no other.
     FIRST_MODEL_RUNNER = "a choice of model runner", (0, 19, 0), (0, 34, 0)
     EMPTY_KV_CACHE = "a KV cache of zero bytes", (0, 10, 0)
-    # It does so from 0.24 on, and sitecustomize.py corrects it in every version whose source was read.
+    CHECKS_MEMORY_LIMIT = "a check of the container's memory limit", (0, 24, 0)
+    # sitecustomize.py corrects that check in every version whose source was read.
     COUNTS_PAGE_CACHE = "a memory check that counts the page cache", (0, 37, 0)
     AVX2 = "a build that falls back to AVX2", (0, 18, 0)
     IPEX_QUANTIZATION = "AWQ or GPTQ through IPEX", _FIRST, (0, 9, 2)

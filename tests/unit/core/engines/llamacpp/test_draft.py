@@ -8,6 +8,8 @@ import pytest
 from cpuinfer.api import quantity
 from cpuinfer.api.quantity import MIB
 from cpuinfer.api.reasons import Problem
+from cpuinfer.api.status import Status
+from cpuinfer.cli.benchmark import tuning
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.edits.rendering import render
 from cpuinfer.core.settings import Settings
@@ -47,6 +49,18 @@ def test_the_draft_is_fetched_as_a_model_and_named_to_the_server():
 def test_the_users_own_number_of_guesses_stands_alone():
     found = arguments(rendered(engine={"extraArgs": ["--spec-draft-n-max", "8"]}))
     assert [word for flag, word in pairwise(found) if flag == "--spec-draft-n-max"] == ["8"]
+
+
+def test_the_users_own_way_of_guessing_comes_beside_the_draft():
+    found = arguments(rendered(engine={"extraArgs": ["--spec-type", "ngram-mod"]}))
+    assert [word for flag, word in pairwise(found) if flag == "--spec-type"] == ["draft-simple", "ngram-mod"]
+
+
+def test_a_copy_for_tuning_has_the_same_draft():
+    pod, service = rendered(), shapes.service(model={"draft": {"uri": "acme/small"}})
+    service = service.model_copy(update={"status": Status(pins=[weights.pin for weights in pod.weights])})
+    draft = tuning.copy(service, pod.plan, "copy", {})["spec"]["model"]["draft"]
+    assert draft == {"uri": "hf://acme/small", "revision": SMALL.revision}
 
 
 def test_the_request_holds_the_drafts_weights_and_its_own_cache():
@@ -92,6 +106,8 @@ def test_a_draft_that_could_not_help_is_refused(draft, words):
         ({"fields": {"task": "embed"}}, "model.draft has no tokens to guess"),
         ({"fields": {"adapters": [{"name": "a", "uri": "acme/a"}]}}, "model.draft needs llama.cpp"),
         ({"fields": {"draft": {"uri": "acme/small:Q8_0", "quantization": "Q4_0"}}}, "model.draft.quantization"),
+        ({"engine": {"maxNumSeqs": 200}}, "200 slots put 800 tokens into a step, which has room for 512"),
+        ({"draft": listing(architecture="dream")}, "Change model.draft.uri"),
         ({"engine": {"extraArgs": ["-md", "a.gguf"]}}, "Set model.draft instead"),
     ],
 )

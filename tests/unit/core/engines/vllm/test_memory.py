@@ -93,6 +93,16 @@ def test_a_pickle_is_held_whole_beside_the_weights_while_they_load():
     assert quantity.parse(plan(pickled).memory_limit) > 2 * EIGHT_B[1]
     with pytest.raises(Problem, match="files at start-up"):
         plan(pickled, "24Gi")
+    assert plan(pickled, "24Gi", runtime=version("0.18.0")).memory_limit == "24Gi"
+
+
+def test_the_cache_leaves_a_sixth_of_a_limit_for_images():
+    seeing = altered(EIGHT_B, vision_config={"hidden_size": 1024})
+    assert plan(EIGHT_B, "36Gi").kv_cache_gib - plan(seeing, "36Gi").kv_cache_gib in (5, 6)
+
+
+def test_a_limit_on_an_older_version_keeps_its_context():
+    assert plan(EIGHT_B, "32G", runtime=version("0.18.0")).max_model_len == 20_480
 
 
 def test_the_default_cache_is_at_most_half_the_weights_and_holds_a_whole_context():
