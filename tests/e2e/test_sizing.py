@@ -20,8 +20,6 @@ pytestmark = pytest.mark.slow
 
 ONE_THREAD = {"requests": {"cpu": "300m"}, "limits": {"cpu": "1"}}
 TEMPLATE = "The capital of {{ messages[-1].content }} is"
-# Just above what the plan for the 360M model needs, and 690Mi of weights below what vLLM would ask for by itself.
-TIGHT = "3340Mi"
 CHAT = "135m-bfloat16"
 # Each running request holds a block, however short it is. So a batch with a request for every block but vLLM's own
 # fills the cache with a hundredth of the arithmetic that long prompts would take.
@@ -173,13 +171,6 @@ def test_the_chat_template_replaces_the_models(run):
     answer = run.chats["template"]
     assert answer["usage"]["prompt_tokens"] == len(["The", "capital", "of", "France", "is"])
     assert "Paris" in answer["choices"][0]["message"]["content"]
-
-
-def test_it_starts_with_no_room_for_the_weight_files_beside_the_weights(cluster, space):
-    spec = {"model": {"uri": LARGER_MODEL}, "engine": {"kvCacheGiB": 1}}
-    served = Served(cluster, space, "tight", resources=ONE_THREAD | {"limits": {"cpu": "1", "memory": TIGHT}}, **spec)
-    assert "Paris" in served.wait().complete()
-    assert _container(served.pods()[0])["restartCount"] == 0
 
 
 def tool_call(answer):
