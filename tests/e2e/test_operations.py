@@ -38,13 +38,13 @@ def test_a_completion_streams_through_traefik_over_tls(served, entrance, ingress
 
 @pytest.mark.slow
 def test_an_answer_that_is_silent_for_two_minutes_arrives_through_the_ingress(served, ingress):
-    # However fast the machine is, an engine that runs for a second in all cannot finish. It never stalls for long.
-    throttle = f"for _ in $(seq 13); do kill -STOP {ENGINE}; sleep 10; kill -CONT {ENGINE}; sleep 0.1; done"
+    # An engine that runs for under two seconds in all cannot finish. Each stall is shorter than a health check waits.
+    throttle = f"pid={ENGINE}; for _ in $(seq 63); do kill -STOP $pid; sleep 2; kill -CONT $pid; sleep 0.02; done"
     before = served.identities()
     with ThreadPoolExecutor() as pool:
         throttled = pool.submit(served.run, "sh", "-c", throttle)
         start = time.monotonic()
-        assert ask(ingress, served.model, 300) == 300
+        assert ask(ingress, served.model, 1000) == 1000
         assert time.monotonic() - start > 120
         throttled.result()
     assert served.identities() == before
