@@ -162,8 +162,9 @@ def test_it_starts_cold_and_survives_a_full_cache_inside_its_limit(run):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_request_is_within_a_fifth_of_the_working_set(run):
-    assert int(quantity.parse(run.plan["memory"])) == pytest.approx(run.working_set, rel=0.2)
+def test_the_request_holds_the_working_set_and_at_most_a_quarter_more(run):
+    # One plan serves every CPU, and the working set differs by up to 260Mi between those in docs/sizing.md.
+    assert 1 <= int(quantity.parse(run.plan["memory"])) / run.working_set <= 1.25
 
 
 @pytest.mark.parametrize("case", [CHAT])
