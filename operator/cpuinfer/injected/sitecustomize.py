@@ -6,17 +6,19 @@ Like the guard, it runs in images that we do not build, and uses the standard li
 from __future__ import annotations
 
 import gc
+import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec, module_from_spec
+from multiprocessing import get_context
 from pathlib import Path
 from types import ModuleType
 
 BYTECODE = "/tmp/kernels/bytecode"
 
 _IMPORTING_THRESHOLD = 100_000
-_CGROUP_READER = "vllm.utils.cpu_resource_utils"
 _USAGE_FILES = ("memory.current", "memory.usage_in_bytes")
 
 
@@ -48,29 +50,60 @@ def file_cache_bytes(cgroup: Path) -> int:
     return sum(int(size) for name, size in lines if name in ("active_file", "inactive_file"))
 
 
-class DiscountFileCache(SourceFileLoader):
-    """Imports vLLM's reader of cgroups so that it counts the file cache as free, which the kernel gives up on demand.
+def without_file_cache(read: Callable[[str], int | None]) -> Callable[[str], int | None]:
+    """Counts the file cache as free, which the kernel gives up on demand.
 
     Otherwise the weights count twice, and vLLM refuses a KV cache that fits.
     """
 
+    def read_number(path: str) -> int | None:
+        number, is_usage = read(path), Path(path).name in _USAGE_FILES
+        return max(0, number - file_cache_bytes(Path(path).parent)) if number and is_usage else number
+
+    return read_number
+
+
+def in_this_process(_: object) -> Callable[[Callable[[], object]], object]:
+    """vLLM imports itself once more to inspect a model's class, which only keeps a GPU out of the API server."""
+    return lambda inspect: inspect()
+
+
+def forking(usual_context: Callable[[], object]) -> Callable[[], object]:
+    """Forks the engine from the API server, where a new process would only import the same modules again."""
+    preloaded = os.environ.get("LD_PRELOAD", "")
+
+    def context() -> object:
+        # vLLM may add libraries for its children, and a worker process must start with its own thread binding.
+        is_alike = os.environ.get("LD_PRELOAD") == preloaded and os.environ.get("VLLM_ENABLE_V1_MULTIPROCESSING") == "0"
+        # GNU's OpenMP hangs after a fork. LLVM's and Intel's start their threads again.
+        return get_context("fork") if is_alike and re.search("libi?omp", preloaded) else usual_context()
+
+    return context
+
+
+# A module of vLLM, one of its functions, and what makes the replacement. A version without that function is left alone.
+_REPLACEMENTS: dict[str, tuple[str, Callable[..., object]]] = {
+    "vllm.utils.cpu_resource_utils": ("_read_int_file", without_file_cache),
+    "vllm.model_executor.models.registry": ("_run_in_subprocess", in_this_process),
+    "vllm.utils.system_utils": ("get_mp_context", forking),
+}
+
+
+class Replacing(SourceFileLoader):
+    """Makes each replacement as its module is imported."""
+
     @classmethod
     def find_spec(cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == _CGROUP_READER else None
+        spec = PathFinder.find_spec(name, path) if name in _REPLACEMENTS else None
         if spec and isinstance(spec.loader, SourceFileLoader):
             spec.loader = cls(name, spec.loader.path)
         return spec
 
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        if read := vars(module).get("_read_int_file"):
-
-            def read_without_cache(path: str) -> int | None:
-                number: int | None = read(path)
-                is_usage = Path(path).name in _USAGE_FILES
-                return max(0, number - file_cache_bytes(Path(path).parent)) if number and is_usage else number
-
-            vars(module)["_read_int_file"] = read_without_cache
+        name, replacement = _REPLACEMENTS[self.name]
+        if theirs := vars(module).get(name):
+            vars(module)[name] = replacement(theirs)
 
 
 def run_the_images_own() -> None:
@@ -82,5 +115,5 @@ def run_the_images_own() -> None:
 if __name__ == "sitecustomize":
     keep_bytecode()
     collect_rarely_while_importing()
-    sys.meta_path.insert(0, DiscountFileCache)
+    sys.meta_path.insert(0, Replacing)
     run_the_images_own()

@@ -10,8 +10,8 @@ plan:
   threads: 2
   compile: true
   cpu: "2"
-  memory: 3013Mi
-  memoryLimit: 3525Mi
+  memory: 2757Mi
+  memoryLimit: 3289Mi
   notes:
   - vLLM 0.32.0 with the upstream profile.
   - Planned for amd64. The CPU needs AVX2, which no node has feature labels to show.
@@ -19,7 +19,7 @@ plan:
     float32 reads prompts several times faster.'
   - Context of 8192 tokens, the model's own.
   - 1Gi of KV cache holds 46592 tokens, or 5 of the longest requests.
-  - 'Memory: 2.9Gi (0.25 weights, 1 KV cache, 1.7 runtime).'
+  - 'Memory: 2.7Gi (0.25 weights, 1 KV cache, 1.4 runtime).'
   - CPU request 2, for 0.25Gi of weights.
   - 2 threads, unpinned, following the request.
   - 'Compiled, which is faster and lengthens the first start most. engine.compile: false starts sooner.'
@@ -121,7 +121,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/smollm2-cache: mounted
       annotations:
-        cpuinference.dev/template: 98d7851e38
+        cpuinference.dev/template: c358374f50
     spec:
       containers:
       - name: vllm
@@ -148,10 +148,10 @@ spec:
         resources:
           requests:
             cpu: "2"
-            memory: 3013Mi
+            memory: 2757Mi
           limits:
             cpu: "2"
-            memory: 3525Mi
+            memory: 3289Mi
         startupProbe:
           httpGet:
             path: /health/startup

@@ -63,5 +63,40 @@ def test_a_vllm_that_reads_no_cgroup_is_imported_as_it_is(image):
     assert printed(image, "import vllm.utils.cpu_resource_utils") == ["theirs"]
 
 
+def test_a_models_class_is_inspected_in_the_same_process(image):
+    (image / "vllm/model_executor/models").mkdir(parents=True)
+    (image / "vllm/model_executor/models/registry.py").write_text(
+        "import os\ndef _run_in_subprocess(fn): return 'elsewhere'\ndef inspect(): return _run_in_subprocess(os.getpid)"
+    )
+    code = "from vllm.model_executor.models.registry import inspect, os\nprint(inspect() == os.getpid())"
+    assert printed(image, code) == ["True"]
+
+
+@pytest.mark.parametrize(
+    ("preloaded", "added", "multiprocessing", "method"),
+    [
+        ("/usr/lib64/libomp.so", "", "0", "fork"),
+        ("/lib/libtcmalloc_minimal.so.4:/lib/libiomp5.so", "", "0", "fork"),
+        ("/usr/lib64/libomp.so", ":/vllm/libs/libtcmalloc.so", "0", "spawn"),
+        ("/usr/lib64/libomp.so", "", "1", "spawn"),
+        ("/lib/libgomp.so", "", "0", "spawn"),
+        ("", "", "0", "spawn"),
+    ],
+)
+def test_the_engine_is_forked_only_where_a_new_process_would_be_no_different(
+    image, preloaded, added, multiprocessing, method
+):
+    (image / "vllm/utils").mkdir()
+    (image / "vllm/utils/system_utils.py").write_text(
+        "import multiprocessing\nget_mp_context = lambda: multiprocessing.get_context('spawn')"
+    )
+    code = f"""import os
+os.environ.update(LD_PRELOAD="{preloaded}", VLLM_ENABLE_V1_MULTIPROCESSING="{multiprocessing}")
+from vllm.utils.system_utils import get_mp_context
+os.environ["LD_PRELOAD"] += "{added}"
+print(get_mp_context().get_start_method())"""
+    assert printed(image, code) == [method]
+
+
 def test_it_parses_as_python_3_9():
     assert ast.parse(SOURCE, feature_version=(3, 9)).body

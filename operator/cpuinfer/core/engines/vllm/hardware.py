@@ -34,7 +34,7 @@ def choose_hardware(
     dtype, dtype_note = _dtype(spec.engine.dtype, runtime, arch, allowed_nodes(spec.pod, cluster, arch))
     for_kernels = needed_features(shape.quantization, runtime, arch, has_experts=has_experts)
     features = sorted({*_image_features(runtime, arch, dtype), *for_kernels})
-    uncut = size_compute(spec, shape, runtime, largest_node=None)
+    uncut = size_compute(spec, shape, runtime, arch, largest_node=None)
     memory = size_memory(spec, shape, dtype, runtime, uncut, adapter_bytes)
     return Hardware(place(spec.pod, cluster, arch, features, memory.request), dtype, dtype_note)
 

@@ -21,6 +21,7 @@ USUAL_BATCH_REQUESTS = 64
 
 # The API server and the engine, before any model. docs/sizing.md has the measurements.
 _PROCESSES = 1300 * MIB
+_SHARED_BY_A_FORK = 256 * MIB
 _WORKER_PROCESS = 400 * MIB
 _COMPILER = 200 * MIB
 MEDIA_CACHE = 256 * MIB
@@ -40,6 +41,8 @@ class Budget:
     """The weight files, where vLLM's check at start-up counts them as used."""
     pickle: int
     """A file that is held whole while it loads, before there is a KV cache."""
+    unforked: int
+    """What the engine process takes more, if the image does not let it be forked after all."""
     kv_cache: int = 0
 
     @property
@@ -131,11 +134,13 @@ def size_memory(
         )
     width = 4 if dtype == "float32" else 2
     batch = _batch(engine, shape, runtime, compute.workers)
+    shared = _SHARED_BY_A_FORK if compute.forks else 0
     budget = Budget(
         weights=_loaded_bytes(shape, width) + 2 * adapter_bytes,
-        runtime=_runtime_bytes(shape, width, batch, compute, bool(engine.compile)),
+        runtime=_runtime_bytes(shape, width, batch, compute, bool(engine.compile)) - shared,
         page_cache=shape.checkpoint_bytes if runtime.has(Gate.COUNTS_PAGE_CACHE) else 0,
         pickle=shape.pickle_bytes if runtime.has(Gate.CHECKS_MEMORY_LIMIT) else 0,
+        unforked=shared,
     )
     ceiling = memory_ceiling(spec, compute.owns_cores)
 
@@ -160,7 +165,7 @@ def size_memory(
         raise _too_small(engine, budget, ceiling)
     wanted = budget.working_set + budget.margin
     # Nothing in the budget is for encoding an image.
-    headroom = max(wanted // (5 if shape.takes_media else 10), budget.start_up, shape.pickle_bytes)
+    headroom = max(wanted // (5 if shape.takes_media else 10), budget.start_up, shape.pickle_bytes) + budget.unforked
     request, limit = memory_request_and_limit(spec, wanted, headroom, compute.owns_cores)
     notes = [_context_note(engine, shape, batch, ceiling, context), kv_note, f"Memory: {budget}."]
     if request < budget.working_set:
@@ -173,7 +178,7 @@ def _room(ceiling: int, budget: Budget, shape: Shape, runtime: Runtime) -> int:
     for_images = min(ceiling // 6, shape.checkpoint_bytes) if shape.takes_media else 0
     # Older versions keep nothing spare, since that would shorten the contexts of services that run on them.
     spare = max(budget.margin, budget.page_cache, for_images) if runtime.has(Gate.CHECKS_MEMORY_LIMIT) else 0
-    return ceiling - budget.working_set - spare
+    return ceiling - budget.working_set - budget.unforked - spare
 
 
 def _batch(engine: EngineSpec, shape: Shape, runtime: Runtime, workers: int) -> Batch:

@@ -112,7 +112,7 @@ def plan(spec: Spec, weights: list[Weights], cluster: Cluster, settings: Setting
     adapter_bytes = sum(adapter.listing.weight_bytes for adapter in weights[1:])
     has_experts = has_quantized_experts(listing.config)
     hardware = choose_hardware(spec, shape, runtime, cluster, adapter_bytes, has_experts=has_experts)
-    compute = size_compute(spec, shape, runtime, hardware.placement.largest_node_cpus)
+    compute = size_compute(spec, shape, runtime, hardware.placement.arch, hardware.placement.largest_node_cpus)
     memory = size_memory(spec, shape, hardware.dtype, runtime, compute, adapter_bytes)
     flags = (
         pooling.task_flags(spec, listing, shape, runtime)

@@ -22,6 +22,8 @@ class Compute:
     threads: int
     binding: str
     single_process: bool
+    forks: bool
+    """True if the image is expected to meet the conditions under which `sitecustomize.py` forks the engine."""
     notes: tuple[str, ...]
 
     @property
@@ -30,7 +32,7 @@ class Compute:
         return self.binding == "auto"
 
 
-def size_compute(spec: Spec, shape: Shape, runtime: Runtime, largest_node: Decimal | None) -> Compute:
+def size_compute(spec: Spec, shape: Shape, runtime: Runtime, arch: str, largest_node: Decimal | None) -> Compute:
     """Plans the CPUs and the threads. `largest_node` is the CPUs of the largest eligible node, if known."""
     engine = spec.engine
     workers = _workers(engine.tensor_parallel_size or 1, shape)
@@ -41,6 +43,7 @@ def size_compute(spec: Spec, shape: Shape, runtime: Runtime, largest_node: Decim
     single_process = runtime.has(Gate.SINGLE_PROCESS) and workers == 1 and binding == "nobind"
     spinning = 1 if runtime.has(Gate.WORKER_PROCESS) and not single_process else 0
     pinned = binding == "auto"
+    forks = single_process and arch == "amd64" and not runtime.profile.built_locally and spec.runtime.preload is None
 
     given_request = given_cpus(spec.resources.requests, "requests")
     given_limit = given_cpus(spec.resources.limits, "limits")
@@ -65,7 +68,7 @@ def size_compute(spec: Spec, shape: Shape, runtime: Runtime, largest_node: Decim
             f"at least {workers}. Change resources, or set engine.threadBinding to nobind.",
         )
     notes = (f"CPU request {quantity.cores(request)}, {why}.", _threads_note(threads, binding, request, spinning))
-    return Compute(request, limit, workers, threads, binding, single_process, notes)
+    return Compute(request, limit, workers, threads, binding, single_process, forks, notes)
 
 
 def _workers(count: int, shape: Shape) -> int:

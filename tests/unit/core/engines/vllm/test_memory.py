@@ -9,6 +9,7 @@ from cpuinfer.api.reasons import Problem, Reason
 from support.shapes import EIGHT_B, ENCODER, ONE_B, TINY, altered, decoder, listing, rendered, vllm
 
 LATENT = altered(EIGHT_B, kv_lora_rank=512, qk_rope_head_dim=64)
+UNFORKED = {"runtime": {"preload": ""}}
 
 SMOLLM_1_7B = decoder(24, 2048, 32, 32, 8192, 49152, 8192), 3_422_777_952
 
@@ -40,7 +41,14 @@ def test_a_gibibyte_holds_the_tokens_that_vllm_logged(shape, dtype, logged):
 
 def test_the_request_covers_what_sampling_a_large_batch_took():
     shape = decoder(32, 960, 15, 5, 2560, 49152, 8192), 723_674_912
-    assert request(shape, engine={"maxNumSeqs": 408, "kvCacheGiB": 2, "compile": False}) >= 4651 * MIB
+    assert request(shape, engine={"maxNumSeqs": 408, "kvCacheGiB": 2, "compile": False}, **UNFORKED) >= 4651 * MIB
+
+
+def test_what_a_fork_shares_leaves_the_request_and_stays_in_the_limit():
+    forked, unforked = plan(EIGHT_B), plan(EIGHT_B, **UNFORKED)
+    assert quantity.parse(unforked.memory) - quantity.parse(forked.memory) == 256 * MIB
+    assert quantity.parse(unforked.memory_limit) - quantity.parse(forked.memory_limit) < 30 * MIB
+    assert request(runtime={"profile": "custom"}, engine={"compile": True}) == request(**UNFORKED)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +85,7 @@ def test_a_given_cache_sets_the_context():
 
 def test_the_limit_is_a_tenth_above_the_request():
     found = plan(EIGHT_B)
-    assert float(quantity.parse(found.memory_limit) / quantity.parse(found.memory)) == pytest.approx(1.1, abs=0.001)
+    assert 1.1 <= quantity.parse(found.memory_limit) / quantity.parse(found.memory) <= 1.12
 
 
 def test_only_a_version_whose_memory_check_is_not_corrected_needs_room_for_the_page_cache():
@@ -111,7 +119,7 @@ def test_the_default_cache_is_at_most_half_the_weights_and_holds_a_whole_context
 
 
 def test_the_request_has_a_margin_above_what_a_larger_model_took():
-    assert request(SMOLLM_1_7B) >= 1.02 * 7448 * MIB
+    assert request(SMOLLM_1_7B, **UNFORKED) >= 1.02 * 7448 * MIB
 
 
 def test_float32_doubles_bfloat16_weights_and_bfloat16_halves_float32_ones():
