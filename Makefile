@@ -49,7 +49,7 @@ test-kv-sizes: $(VENV) ## Hold the KV cache's size against vLLM's config code. S
 
 bench: $(VENV) ## Measure against other settings, for three hours or more. PARTS picks some
 	LLAMACPP=newer $(TESTBED) up
-	PYTHONPATH=.:hack:tests $(BIN)/python -m benchmarks.models $(PARTS)
+	PYTHONPATH=.:hack:tests $(BIN)/python -m benchmarks.models
 	LLAMACPP=newer $(TESTBED) exec env PYTHONPATH=.:hack:tests python -m benchmarks $(PARTS)
 
 lint: $(VENV) ## Style, types and the direction of imports

@@ -107,7 +107,9 @@ class Contender:
 def planned(space: Space, name: str, cpus: int = 1, **spec: Any) -> Contender:
     # The threads that a request of these CPUs would get.
     engine = {"threads": cpus, "compile": None} | spec.pop("engine", {})
-    Served(current(), space, name, resources=resources(cpus), engine=engine, **spec)
+    # The name that the loads send.
+    model = {"uri": DEMO_MODEL, "name": DEMO_MODEL} | spec.pop("model", {})
+    Served(current(), space, name, model=model, resources=resources(cpus), engine=engine, **spec)
     return Contender(space, name, f"{kinds.SERVICE_LABEL}={name},{kinds.COMPONENT_LABEL}=server")
 
 

@@ -41,7 +41,7 @@ def run() -> Iterator[Table]:
     one, several = zip(*rounds, strict=True)
     table = Table(
         f"A file of {_MEBIBYTES} MiB, at {_MEBIBYTES_PER_SECOND} MiB/s for each connection",
-        ["One connection, s", f"{pieces.CONNECTIONS} connections, s", "Times as fast"],
+        ["Download", "One connection, s", f"{pieces.CONNECTIONS} connections, s", "Times as fast"],
     )
-    table.add(Spread.of(one), Spread.of(several), Spread.ratio(one, several))
+    table.add("One file", Spread.of(one), Spread.of(several), Spread.ratio(one, several))
     yield table

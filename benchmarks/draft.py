@@ -7,14 +7,14 @@ from itertools import zip_longest
 
 import httpx2
 
-from benchmarks.contenders import Contender, arena, planned_gguf
+from benchmarks.contenders import Contender, arena, planned, planned_gguf
 from benchmarks.figures import Spread, Table
-from benchmarks.rounds import ROUNDS
+from benchmarks.models import MODEL
+from benchmarks.rounds import ROUNDS, warm_up
 from testbed import ggufs
 from testbed.process import say
 from testbed.stack import DEMO_GGUF, DEMO_MODEL
 
-MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 TOKENS = 96
 PROMPTS = {
     "Prose": "Explain to a new colleague why a web service needs health checks.",
@@ -31,7 +31,8 @@ def answer(server: Contender, prompt: str) -> tuple[float, str, float]:
     began = time.perf_counter()
     response = httpx2.post(url, json=request | {"temperature": 0, "cache_prompt": False}, headers=headers, timeout=600)
     seconds, body = time.perf_counter() - began, response.raise_for_status().json()
-    right = body["timings"].get("draft_n_accepted", 0) / body["timings"].get("draft_n", 1)
+    timings = body.get("timings", {})
+    right = timings.get("draft_n_accepted", 0) / timings.get("draft_n", 1)
     return body["usage"]["completion_tokens"] / seconds, body["choices"][0]["message"]["content"], right
 
 
@@ -41,22 +42,27 @@ def run() -> Iterator[Table]:
     with arena() as space:
         plain = planned_gguf(space, "plain", model=model).wait()
         drafted = planned_gguf(space, "drafted", model=model | {"draft": {"uri": f"{DEMO_GGUF}:Q8_0"}}).wait()
+        vllm = planned(space, "vllm", model={"uri": MODEL}).wait()
+        for server in (plain, drafted, vllm):
+            warm_up(server)
         for number in range(ROUNDS):
             for kind, prompt in PROMPTS.items():
-                for server in (drafted, plain) if number % 2 else (plain, drafted):
+                for server in (vllm, drafted, plain) if number % 2 else (plain, drafted, vllm):
                     answers[kind, server.name].append(answer(server, prompt))
                     say(f"{kind}, {server.name}: {answers[kind, server.name][-1]}")
         memory = [(space.status(server.name)["plan"]["memory"], server.mebibytes) for server in (plain, drafted)]
 
-    header = ["Prompt", "Tokens a second", "With the draft, as a ratio", "Right guesses", "The answers agree"]
+    header = ["Prompt", "Tokens a second with the draft", "To plain Q8_0", "To vLLM in bfloat16"]
+    header += ["Right guesses", "The answers agree"]
     table = Table("SmolLM2-1.7B with the 135M model as its draft, both Q8_0, on 1 CPU", header)
     for kind in PROMPTS:
-        (speeds, texts, _), (drafted_speeds, drafted_texts, right) = (
-            zip(*answers[kind, server.name], strict=True) for server in (plain, drafted)
+        (speeds, texts, _), (drafted_speeds, drafted_texts, right), (vllm_speeds, _, _) = (
+            zip(*answers[kind, server.name], strict=True) for server in (plain, drafted, vllm)
         )
         columns = enumerate(zip_longest(*texts, *drafted_texts))
         agreement = next((f"for {place} characters" for place, column in columns if len(set(column)) > 1), "wholly")
-        table.add(kind, Spread.of(speeds), Spread.ratio(drafted_speeds, speeds), Spread.of(right), agreement)
+        ratios = (Spread.ratio(drafted_speeds, other) for other in (speeds, vllm_speeds))
+        table.add(kind, Spread.of(drafted_speeds), *ratios, Spread.of(right), agreement)
     yield table
     table = Table("Their memory afterwards", ["Pod", "The engine's request", "The pod's working set, MiB"])
     for server, figures in zip((plain, drafted), memory, strict=True):

@@ -1,35 +1,39 @@
 """Figures with their spread, and the tables that hold them."""
 
+import csv
 import os
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 RESULTS = Path(__file__).with_name("results")
 
 _INSTRUCTIONS = ("avx2", "avx512f", "avx512_bf16", "amx_bf16", "bf16")
 
 
-class Spread(NamedTuple):
-    median: float
-    low: float
-    high: float
+@dataclass(frozen=True)
+class Spread:
+    samples: tuple[float, ...]
+    """In the order of the rounds."""
 
     @classmethod
     def of(cls, samples: Iterable[float]) -> Self:
-        ordered = sorted(samples)
-        return cls(statistics.median(ordered), ordered[0], ordered[-1])
+        return cls(tuple(samples))
 
     @classmethod
     def ratio(cls, numerators: Sequence[float], denominators: Sequence[float]) -> Self:
         """Round by round, so that a slow minute of the machine is in both halves of a ratio."""
         return cls.of(a / b for a, b in zip(numerators, denominators, strict=True))
 
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
     def __str__(self) -> str:
         digits = 2 if self.median < 10 else 1 if self.median < 100 else 0
-        median, low, high = (f"{value:.{digits}f}" for value in self)
+        median, low, high = (f"{value:.{digits}f}" for value in (self.median, min(self.samples), max(self.samples)))
         return median if low == high else f"{median} ({low}-{high})"
 
 
@@ -46,6 +50,24 @@ class Table:
         lines = [self.header, ["---"] * len(self.header), *self.rows]
         lines = [[*line, *[""] * (len(self.header) - len(line))] for line in lines]
         return f"**{self.title}**\n\n" + "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def save(part: str, tables: Iterable[Table]) -> None:
+    """Writes one line for each cell, which ends with the value of each round."""
+    with (RESULTS / f"{part}.csv").open("w", newline="") as file:
+        lines = csv.writer(file, lineterminator="\n")
+        lines.writerow(["Machine", "", "", hardware()])
+        for table in tables:
+            for name, *cells in table.rows:
+                for column, cell in zip(table.header[1:], cells, strict=False):
+                    values = [f"{sample:.5g}" for sample in cell.samples] if isinstance(cell, Spread) else [cell]
+                    lines.writerow([table.title, name, column, *values])
+
+
+def saved(part: str) -> dict[tuple[str, str, str], list[str]]:
+    """Returns what `save` wrote, by the table's title, the row and the column."""
+    with (RESULTS / f"{part}.csv").open(newline="") as file:
+        return {(title, row, column): values for title, row, column, *values in csv.reader(file)}
 
 
 def hardware() -> str:

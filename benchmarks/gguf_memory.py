@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from benchmarks.contenders import arena, resources
 from benchmarks.figures import Table
+from benchmarks.models import SIZES
 from cpuinfer.api import quantity
 from cpuinfer.api.quantity import MIB
 from support.memory import sampled_memory
@@ -14,7 +15,6 @@ from testbed import ggufs
 from testbed.process import say
 from testbed.providers import current
 
-MODELS = tuple(f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
 QUANTIZATIONS = ("Q8_0", "Q4_K_M")
 
 
@@ -54,7 +54,7 @@ def measure(original: str, quantization: str) -> list[object]:
 def run() -> Iterator[Table]:
     header = ["Model", "Slots", "KV planned, MiB", "KV logged", "Request, MiB", "Working set", "Ratio"]
     table = Table("llama.cpp's memory with every slot full", header)
-    for original in MODELS:
+    for original in SIZES.values():
         for quantization in QUANTIZATIONS:
             table.add(*measure(original, quantization))
             say(", ".join(map(str, table.rows[-1])))

@@ -1,12 +1,11 @@
-"""Makes the GGUFs that the named parts need, or all parts. Nothing can be downloaded inside the sealed cluster."""
+"""The models that are measured. As a program, it makes them, since nothing can be downloaded in the sealed cluster."""
 
-import sys
+from testbed import ggufs, w8a8
 
-from benchmarks import draft, gguf_memory
-from testbed import ggufs
+SIZES = {size: f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B")}
+MODEL = SIZES["1.7B"]
 
-_ORIGINALS = {"draft": (draft.MODEL,), "gguf_memory": gguf_memory.MODELS}
-
-for part in sys.argv[1:] or _ORIGINALS:
-    for original in _ORIGINALS.get(part, ()):
+if __name__ == "__main__":
+    for original in SIZES.values():
         ggufs.ensure(original)
+        w8a8.ensure(original)

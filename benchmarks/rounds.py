@@ -35,11 +35,11 @@ class Load(NamedTuple):
     output_tokens: int = 64
 
     def __str__(self) -> str:
-        return f"{self.clients} client{'s' * (self.clients > 1)}, prompt {self.prompt_tokens}"
+        return f"{self.clients} client{'s' * (self.clients > 1)}, {self.prompt_tokens} in, {self.output_tokens} out"
 
 
 SHORT = (Load(1, 16), Load(8, 16))
-LONG = (Load(1, 1000), Load(8, 1000))
+LONG = Load(1, 1000, 16)
 FIRST_TOKEN = Load(1, 16, 1)
 
 Speeds = dict[tuple[str, Load], list[float]]

@@ -6,8 +6,9 @@ from functools import partial
 
 from benchmarks.contenders import START_SECONDS, Contender, planned, recipe
 from benchmarks.figures import Spread, Table
+from benchmarks.models import SIZES
 from benchmarks.recipes import GUIDE, RECIPES
-from benchmarks.rounds import FIRST_TOKEN, speed
+from benchmarks.rounds import FIRST_TOKEN, ROUNDS, speed
 from cpuinfer.api import kinds
 from cpuinfer.core.rollout import is_ready
 from support.api import CIS, Space, eventually
@@ -23,30 +24,33 @@ for _ in range(5):
     print(time.perf_counter() - began)"""
 
 
-def compare(space: Space) -> Generator[Table, None, dict[str, Contender]]:
-    """Leaves the servers running, since a start takes minutes."""
+def compare(space: Space, size: str) -> Generator[Table, None, dict[str, Contender]]:
+    """Leaves ours and the guide's running, since a start takes minutes."""
     servers: dict[str, Contender] = {}
+    ours = partial(planned, space, model={"uri": SIZES[size]}, cache={"retain": True})
     starters = {
-        OURS: partial(planned, space, "planned", cache={"retain": True}),
-        EAGER: partial(planned, space, "eager", cache={"retain": True}, engine={"compile": False}),
+        EAGER: partial(ours, "eager", engine={"compile": False}),
+        OURS: partial(ours, "planned"),
         GUIDE: lambda: recipe(servers[OURS], "guide", *RECIPES[GUIDE]),
     }
     seconds: dict[str, list[float]] = {name: [] for name in starters}
     shares: list[float] = []
-    for state in ("cold", "warm"):
+    for _ in range(1 + ROUNDS):
+        for server in servers.values():
+            server.remove()
         for name, start in starters.items():
-            if name in servers:
-                servers[name].remove()
             took, servers[name] = _time_start(start, shares)
             seconds[name].append(took)
-            say(f"{name}, {state}: {took:.1f} s")
+            say(f"{name}: {took:.1f} s")
+            if name == EAGER:
+                servers.pop(name).remove()
 
     header = ["Settings", "Cold, seconds", "Warm, seconds", "Cold, to the guide's", "Warm, to the guide's"]
-    table = Table("From apply to the first token, on 1 CPU", header)
-    for name, own in seconds.items():
-        table.add(name, *own, *(a / b for a, b in zip(own, seconds[GUIDE], strict=True)))
+    table, (guide_cold, *guide_warm) = Table(f"{size}: from apply to the first token", header), seconds[GUIDE]
+    for name, (cold, *warm) in seconds.items():
+        table.add(name, cold, Spread.of(warm), cold / guide_cold, Spread.ratio(warm, guide_warm))
     yield table
-    table = Table("Our share of a start", ["Part", "Seconds"])
+    table = Table(f"{size}: our share of a start", ["Part", "Seconds"])
     table.add("The operator: from apply to the Deployment, and from a ready pod to `Ready`", Spread.of(shares))
     table.add("The init container's program, warm", Spread.of(_time_download(servers[OURS])))
     yield table

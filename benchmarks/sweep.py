@@ -6,30 +6,30 @@ from datetime import datetime
 
 from benchmarks.contenders import Contender, arena, bare, planned
 from benchmarks.figures import Spread, Table
-from benchmarks.rounds import SHORT, Load, interleave, warm_up
+from benchmarks.rounds import LONG, SHORT, interleave, warm_up
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 
-# Three long prompts exceed the usual step, which only the variants on one CPU change.
-LONG = {1: Load(3, 1000, 16), 2: Load(1, 1000, 16)}
+LOADS = (*SHORT, LONG)
 _SEPARATE_WORKER = {"VLLM_ENABLE_V1_MULTIPROCESSING": None}
+_FLOAT32 = {"flags": {"--dtype": "float32"}}
+# oneDNN multiplies vLLM's matrices, and can be told to do so as on an older CPU.
+_NO_BF16, _AVX2 = ({"env": {"ONEDNN_MAX_CPU_ISA": newest}} for newest in ("AVX512_CORE_VNNI", "AVX2"))
 # By the number of CPUs. Seven servers fit in memory at once.
 VARIANTS: dict[int, dict[str, Json]] = {
     1: {
         "No guard and no probes": {},
         "Not compiled": {"flags": {"--enforce-eager": True}},
-        "Huge pages": {"env": {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}},
-        "float32": {"flags": {"--dtype": "float32"}},
-        "512 tokens a step": {"flags": {"--max-num-batched-tokens": 512}},
-        "8,192 tokens a step": {"flags": {"--max-num-batched-tokens": 8192}},
+        "float32": _FLOAT32,
+        "AVX-512 without BF16": _NO_BF16,
+        "AVX2 alone": _AVX2,
+        "AVX2 alone, float32": _AVX2 | _FLOAT32,
     },
     2: {
         "1 thread": {"env": {"OMP_NUM_THREADS": 1}},
-        "OMP_WAIT_POLICY=PASSIVE": {"env": {"OMP_WAIT_POLICY": "PASSIVE"}},
         # ACTIVE spins without requests too, and would take a core from every other server.
-        "KMP_BLOCKTIME=1": {"env": {"KMP_BLOCKTIME": 1}},
+        "OMP_WAIT_POLICY=PASSIVE": {"env": {"OMP_WAIT_POLICY": "PASSIVE"}},
         "No preloaded OpenMP library": {"env": {"LD_PRELOAD": None}},
-        "A worker process, 1 thread": {"env": _SEPARATE_WORKER | {"OMP_NUM_THREADS": 1}},
         "A worker process, pinned": {"env": _SEPARATE_WORKER | {"VLLM_CPU_OMP_THREADS_BIND": "auto"}},
     },
 }
@@ -49,15 +49,15 @@ def run() -> Iterator[Table]:
             servers = {name: server.wait() for name, server in ({"Planned": ours} | others).items()}
             for server in servers.values():
                 warm_up(server)
-            loads = (*SHORT, LONG[cpus])
-            speeds = interleave(servers, loads)
+            speeds = interleave(servers, LOADS)
 
-            table = Table(f"Tokens a second on {cpus} CPU, as a ratio to the plan's", ["Setting", *map(str, loads)])
-            table.add("Planned, in tokens a second", *(Spread.of(speeds["Planned", load]) for load in loads))
+            table = Table(f"Tokens a second on {cpus} CPU, as a ratio to the plan's", ["Setting", *map(str, LOADS)])
+            table.add("Planned, in tokens a second", *(Spread.of(speeds["Planned", load]) for load in LOADS))
             for name in others:
-                table.add(name, *(Spread.ratio(speeds[name, load], speeds["Planned", load]) for load in loads))
+                table.add(name, *(Spread.ratio(speeds[name, load], speeds["Planned", load]) for load in LOADS))
             yield table
-            yield _idle_cost(servers)
+            if cpus == 1:
+                yield _idle_cost(servers)
             for other in others.values():
                 other.remove()
 

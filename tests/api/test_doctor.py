@@ -15,6 +15,7 @@ from cpuinfer.adapters.kubeconfig import UserKube
 from cpuinfer.api import kinds
 from cpuinfer.cli import app
 from cpuinfer.cli.errors import CommandError
+from cpuinfer.core.planning.placement import REQUIRED
 from support.api import Space, connect, eventually
 from support.operator import PROGRAM
 from support.shapes import variables
@@ -239,9 +240,40 @@ def test_a_user_of_one_namespace(doctor, space, server):
     assert verdict.startswith("failed: The cluster refused the Pod: pods is forbidden")
 
 
+def test_measure_gives_its_pod_the_cpus_and_the_node_and_prints_the_flags_of_compare(doctor, http):
+    Space(http, None).create(kinds.NODE, "pool-1")
+
+    def kubelet(pod):
+        (container,) = pod["spec"]["initContainers"]
+        assert container["resources"]["limits"]["cpu"] == variables(container)["OPENBLAS_NUM_THREADS"] == "6"
+        (term,) = pod["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]
+        assert term["matchFields"][0]["values"] == ["pool-1"]
+        assert {"operator": "Exists"} in pod["spec"]["tolerations"]
+        return {"terminated": {"exitCode": 0}}, 'A warning\n{"bandwidth": 41.26, "gflops": 600, "features": ["AVX2"]}'
+
+    try:
+        verdict = doctor("--measure", "--cpus=6", "--node=pool-1", kubelet=kubelet)["Speed"]
+    finally:
+        Space(http, None).delete(kinds.NODE, "pool-1")
+    assert verdict.endswith("cpuinfer compare MODEL --cpus 6 --bandwidth 41.3 --gflops 600.0 --node-feature AVX2")
+
+
+@pytest.mark.parametrize(
+    ("log", "words"), [("No module named cpuinfer.fetch.rates", "older than --measure"), ("", "exit code 1 (Error)")]
+)
+def test_a_pod_that_measures_nothing(doctor, log, words):
+    ended = {"terminated": {"exitCode": 1, "reason": "Error"}}
+    assert words in doctor("--measure", kubelet=lambda _: (ended, log))["Pod"]
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
-    [([MODEL], "Add --smoke"), (["--smoke", "--model=s3://models/tiny"], "must be a model on the Hub")],
+    [
+        ([MODEL], "Add --smoke"),
+        (["--smoke", "--model=s3://models/tiny"], "must be a model on the Hub"),
+        (["--smoke", "--cpus=2"], "Add --measure"),
+        (["--measure", "--node=absent"], "There is no node absent"),
+    ],
 )
 def test_options_that_make_no_sense(doctor, flags, words):
     with pytest.raises(CommandError, match=words):

@@ -1,4 +1,4 @@
-"""`cpuinfer doctor --smoke` with a real pod, and the image that it runs."""
+"""`cpuinfer doctor` with real pods, and the image that they run."""
 
 import json
 import re
@@ -9,8 +9,8 @@ from packaging.utils import canonicalize_name
 from cpuinfer.api import kinds
 from support.api import eventually
 from support.operator import PROGRAM
-from testbed import ROOT
-from testbed.stack import OPERATOR_NAMESPACE
+from testbed import ROOT, models
+from testbed.stack import DEMO_MODEL, OPERATOR_NAMESPACE
 
 CONTENTS = """
 import importlib.metadata, json, platform
@@ -36,6 +36,18 @@ def test_smoke_passes_and_leaves_nothing(space):
 def test_smoke_names_an_image_that_cannot_be_pulled(space):
     code, results = smoke(space, "--helper-image=localhost/absent:1")
     assert (code, results["Image"]) == (1, "failed")
+
+
+def test_compare_takes_the_command_that_measure_prints(space):
+    command = [*PROGRAM, "doctor", "--measure", "-n", space.name, "-o", "json"]
+    report = json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+    (message,) = (check["message"] for check in report["checks"] if check["subject"] == "Speed")
+    flags = message.partition("cpuinfer compare MODEL")[2].split()
+    command = [*PROGRAM, "compare", "pvc://models/tiny", f"--model-dir={models.ensure(DEMO_MODEL)}", *flags]
+    table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert f"GFLOPS, with {', '.join(report['rates']['features'])}." in table
+    assert "extrapolated" not in table
+    eventually(lambda: not space.list(kinds.POD), timeout=120)
 
 
 def test_the_image_has_the_dockerfiles_python_and_the_pinned_packages(cluster):

@@ -15,6 +15,7 @@ from cpuinfer.cli import help_pages, options
 from cpuinfer.cli.commands import (
     bench,
     chat,
+    compare,
     deploy,
     doctor,
     explain,
@@ -45,7 +46,7 @@ def _add_commands(heading: str, *commands: Callable[..., None]) -> None:
 
 _add_commands("With a cluster", deploy.deploy, status.status, logs.logs, rollback.rollback)
 _add_commands("With a cluster", chat.chat, bench.bench, tune.tune, usage.usage, doctor.doctor)
-_add_commands("Without a cluster", plan.plan, render.render, import_.import_, explain.explain)
+_add_commands("Without a cluster", compare.compare, plan.plan, render.render, import_.import_, explain.explain)
 _add_commands("For administrators", operator.operator)
 
 

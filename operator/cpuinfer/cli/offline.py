@@ -113,14 +113,15 @@ def _weights(service: InferenceService, folders: dict[str, Path]) -> list[Weight
     weights = []
     for index, (name, source) in enumerate(zip(names, sources(service.spec), strict=True)):
         try:
-            listing = _listing(source, name, folders.get(name), pins.get(source))
+            listing = read_source(source, name, folders.get(name), pins.get(source))
         except Problem as problem:
             raise about_source(problem, service.spec, index) from None
         weights.append(Weights.of(source, listing))
     return weights
 
 
-def _listing(source: Source, adapter_name: str, folder: Path | None, pin: str | None) -> Listing:
+def read_source(source: Source, adapter_name: str, folder: Path | None, pin: str | None) -> Listing:
+    """Lists a source on the Hub, or its local copy. The name is empty for the model itself."""
     if folder:
         return _local_listing(folder, source.gguf, adapter=bool(adapter_name))
     if source.scheme != "hf":

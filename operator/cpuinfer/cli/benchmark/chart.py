@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from cpuinfer.cli.benchmark.results import Result
-from cpuinfer.cli.errors import CommandError
+from cpuinfer.cli.plots import save
 
 
 def draw(title: str, results: list[Result], path: Path) -> None:
@@ -24,9 +24,5 @@ def draw(title: str, results: list[Result], path: Path) -> None:
         axes.legend(frameon=False)
     for axes in figure.axes:
         axes.set(xlabel="Clients", ylim=(0, 1.1 * axes.get_ylim()[1]))
-        axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", alpha=0.3)
-    try:
-        figure.savefig(path, dpi=150)
-    except OSError as error:
-        raise CommandError(f"Cannot write {path}: {error.strerror}.") from None
+    save(figure, path)

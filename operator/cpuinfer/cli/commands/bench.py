@@ -1,13 +1,11 @@
 """`cpuinfer bench`"""
 
-from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from cpuinfer.api.base import Json
-from cpuinfer.cli import options
+from cpuinfer.cli import options, plots
 from cpuinfer.cli.benchmark.options import Audio
 from cpuinfer.cli.completion import ServiceName
 from cpuinfer.cli.errors import CommandError
@@ -31,9 +29,7 @@ def bench(
     rounds: options.Rounds = 3,
     audio: Audio = None,
     output: options.Output = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also draw a .png, .svg or .pdf.")
-    ] = None,
+    plot: plots.Plot = None,
     port_forward: options.PortForward = False,
     model: options.GatewayModel = None,
     consumer: options.Consumer = None,
@@ -50,7 +46,7 @@ def bench(
     levels = _levels(concurrency)
     profile = LoadProfile(prompt_tokens, output_tokens, rounds, read_audio(audio) if audio else None)
     if plot:
-        _check_plot(plot)
+        plots.check(plot)
     target = cluster.run(kubeconfig, context, namespace, lambda kube: targets.find(kube, name, model, consumer))
     task, results = cluster.run(
         kubeconfig, context, namespace, lambda kube: _measure(kube, target, port_forward, profile, levels)
@@ -82,14 +78,6 @@ def _levels(text: str) -> list[int]:
     if not words or not all(word.isdecimal() and 0 < int(word) <= _MOST_CLIENTS for word in words):
         raise CommandError(f"--concurrency takes numbers from 1 to {_MOST_CLIENTS}, as in 1,4,8.")
     return sorted(set(map(int, words)))
-
-
-def _check_plot(path: Path) -> None:
-    """Refuses a plot that cannot be drawn, before the measurement takes its minutes."""
-    if path.suffix.lower() not in (".png", ".svg", ".pdf") or not path.parent.is_dir():
-        raise CommandError("--plot takes a .png, .svg or .pdf file in a folder that exists.")
-    if not find_spec("matplotlib"):
-        raise CommandError("--plot needs matplotlib. Install cpuinfer with its `plot` extra.")
 
 
 async def _measure(

@@ -26,21 +26,30 @@ _GATEWAY_CLASS = kinds.Kind("gateway.networking.k8s.io", "v1", "gatewayclasses",
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "failed": ("✗", "red"), "unknown": ("?", "cyan")}
 _NOT_CHECKED = "Not checked: the engine's image, quotas for a model's size, and the CPU manager policy."
 _TRY_SMOKE = "--smoke also tries the helper image, a volume and the Hub from a pod."
-_SMOKE_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_SMOKE, _MEASURE, _EITHER = "With --smoke", "With --measure", "With either"
 
 
-def _for_smoke(help: str, metavar: str) -> Any:
-    return typer.Option(help=help, metavar=metavar, rich_help_panel="With --smoke")
+def _option(panel: str, help: str, metavar: str) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel)
 
 
 def doctor(
     smoke: Annotated[
         bool, typer.Option("--smoke", help="Also run a short pod that tries the helper image, a volume and the Hub.")
     ] = False,
-    model: Annotated[str, _for_smoke("A public model that the Hub or your mirror has.", "OWNER/NAME")] = _SMOKE_MODEL,
-    helper_image: Annotated[str | None, _for_smoke("Default: the operator's.", "IMAGE")] = None,
-    helper_pull_secrets: Annotated[str, _for_smoke("With commas. Default: the operator's.", "NAMES")] = "",
-    timeout: Annotated[str, _for_smoke("How long to wait for the pod.", "DURATION")] = "5m",
+    measure: Annotated[
+        bool, typer.Option("--measure", help="Also run a short pod that measures a node, for `cpuinfer compare`.")
+    ] = False,
+    model: Annotated[str, _option(_SMOKE, "A public model that the Hub or your mirror has.", "OWNER/NAME")] = _MODEL,
+    cpus: Annotated[
+        int | None,
+        typer.Option(metavar="NUMBER", min=1, max=4096, help="The pod's CPUs. Default: 1.", rich_help_panel=_MEASURE),
+    ] = None,
+    node: Annotated[str | None, _option(_MEASURE, "Default: the scheduler's choice.", "NAME")] = None,
+    helper_image: Annotated[str | None, _option(_EITHER, "Default: the operator's.", "IMAGE")] = None,
+    helper_pull_secrets: Annotated[str, _option(_EITHER, "With commas. Default: the operator's.", "NAMES")] = "",
+    timeout: Annotated[str, _option(_EITHER, "How long to wait for a pod.", "DURATION")] = "5m",
     output: options.Output = None,
     namespace: options.Namespace = None,
     context: options.KubeContext = None,
@@ -49,27 +58,36 @@ def doctor(
     """Check whether the cluster is fit to serve models."""
     from cpuinfer.cli import cluster, display
     from cpuinfer.cli.checks import platforms, prerequisites
-    from cpuinfer.cli.checks.smoke import Smoke
+    from cpuinfer.cli.checks.measure import take_rates
+    from cpuinfer.cli.checks.smoke import try_download
+    from cpuinfer.cli.checks.trial_pod import TrialPod
     from cpuinfer.cli.signals import stop_as_on_interrupt
 
-    trial = Smoke(model, helper_image, options.split_list(helper_pull_secrets), options.seconds(timeout))
-    if smoke:
-        stop_as_on_interrupt()
-    elif helper_image or helper_pull_secrets or model != _SMOKE_MODEL:
+    if (model != _MODEL and not smoke) or ((helper_image or helper_pull_secrets) and not (smoke or measure)):
         raise CommandError("--model, --helper-image and --helper-pull-secrets are for the pod. Add --smoke.")
+    if (cpus or node) and not measure:
+        raise CommandError("--cpus and --node are for the pod that measures. Add --measure.")
+    trial = TrialPod(helper_image, options.split_list(helper_pull_secrets), options.seconds(timeout))
+    if smoke or measure:
+        stop_as_on_interrupt()
 
-    async def examine(kube: "UserKube") -> tuple[str, "Facts", list["Check"]]:
+    async def examine(kube: "UserKube") -> tuple[str, "Facts", list["Check"], Json | None]:
         version, facts = await _gather(kube)
         here = await _look_around(kube, facts)
-        tried = await trial.run(kube, facts, here) if smoke else []
-        return version, facts, [*platforms.find(facts, here), *tried]
+        checks, rates = list(platforms.find(facts, here)), None
+        if smoke:
+            checks += await try_download(kube, trial, model, facts, here)
+        if measure:
+            verdict, rates = await take_rates(kube, trial, cpus or 1, node, facts, here)
+            checks.append(verdict)
+        return version, facts, checks, rates
 
-    version, facts, further_checks = cluster.run(kubeconfig, context, namespace, examine)
+    version, facts, further_checks, rates = cluster.run(kubeconfig, context, namespace, examine)
     checks, nodes = prerequisites.examine(facts)
     checks += further_checks
     if output:
         found = {"checks": [check.to_json() for check in checks], "nodes": [node.to_json() for node in nodes]}
-        display.show_data({"version": version} | found, output)
+        display.show_data({"version": version} | found | ({"rates": rates} if rates else {}), output)
     else:
         platform = "OpenShift, Kubernetes" if kinds.SECURITY_CONSTRAINTS in facts.served else "Kubernetes"
         _show(f"{platform} {version}", checks, nodes, _NOT_CHECKED if smoke else f"{_NOT_CHECKED} {_TRY_SMOKE}")

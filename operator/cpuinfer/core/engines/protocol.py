@@ -10,6 +10,7 @@ from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.spec import Spec, Task
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.planning.forecast import Format, Outline
 from cpuinfer.core.planning.placement import Placement
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.weights import Weights
@@ -105,3 +106,12 @@ class Engine(Protocol):
 
     def tuning_changes(self, spec: Spec, plan: Plan, concurrency: int) -> list[Change]:
         """Returns the changes that `cpuinfer tune` tries unless it is given others."""
+
+    def outline(self, listing: Listing) -> Outline:
+        """Returns the dimensions of a model that this engine loads."""
+
+    def formats(self, model: Outline, features: list[str]) -> list[Format]:
+        """Returns the formats that `cpuinfer compare` offers for a CPU with those instruction sets."""
+
+    def imagined_listing(self, model: Outline, format: Format) -> Listing:
+        """Returns a listing to plan with, for a model of which no files in that format are known."""

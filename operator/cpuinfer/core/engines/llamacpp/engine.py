@@ -7,9 +7,10 @@ from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
-from cpuinfer.core.engines.llamacpp import command, crashes, facts, logs, planner
+from cpuinfer.core.engines.llamacpp import command, crashes, facts, formats, logs, planner
 from cpuinfer.core.engines.llamacpp.memory import MOST_SLOTS, USUAL_BATCH_TOKENS, USUAL_SLOTS
 from cpuinfer.core.engines.protocol import Change, EnginePlan, MetricNames
+from cpuinfer.core.planning.forecast import Format, Outline
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.weights import Weights
 
@@ -78,3 +79,12 @@ class LlamaCpp:
             return changes
         batch_tokens = spec.engine.max_num_batched_tokens or USUAL_BATCH_TOKENS
         return changes + [("maxNumBatchedTokens", tokens) for tokens in (256, 2048) if tokens != batch_tokens]
+
+    def outline(self, listing: Listing) -> Outline:
+        return formats.outline(listing)
+
+    def formats(self, model: Outline, features: list[str]) -> list[Format]:
+        return formats.formats(model)
+
+    def imagined_listing(self, model: Outline, format: Format) -> Listing:
+        return formats.imagined_listing(model, format)

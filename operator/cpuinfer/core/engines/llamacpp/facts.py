@@ -15,6 +15,7 @@ _Positive = Annotated[int, Field(ge=1, le=2**24)]
 PerLayer = _Number | Annotated[list[_Number], Field(min_length=1, max_length=MAX_LAYERS)]
 """One number for all layers, or one for each."""
 
+_MOST_PARAMETERS = 2**50
 # -1, as llama.cpp saves it.
 _UNSET = 2**32 - 1
 _NOTABLE_TENSORS = ("token_embd.weight", "output.weight", "cls.weight", "cls.output.weight")
@@ -35,6 +36,7 @@ class Facts(BaseModel):
 
     architecture: str = Field(pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")
     file_type: _Number | None = None
+    parameters: int = Field(0, ge=0, le=_MOST_PARAMETERS)
     vocabulary: _Positive
     early_tokens_checksum: _Number = 0
     later_tokens_checksum: _Number = 0
@@ -52,6 +54,7 @@ class Facts(BaseModel):
     context_length: int = Field(0, ge=0, lt=2**32)
     embedding_length: _Positive
     feed_forward_length: PerLayer = 0
+    expert_count: PerLayer = 0
     expert_used_count: PerLayer = 0
     expert_feed_forward_length: PerLayer = 0
     pooling_type: int = Field(0, ge=-1, le=16)
@@ -102,16 +105,21 @@ class Facts(BaseModel):
         return None if self.file_type is None else _QUANTIZATIONS.get(self.file_type)
 
 
+def largest(value: PerLayer) -> int:
+    return value if isinstance(value, int) else max(value)
+
+
 def of_headers(path: str, headers: Iterator[Header]) -> Facts:
     """Returns the facts of a model from the headers of its parts. The first has the keys, and each has its tensors."""
     first = next(headers)
     values, architecture = first.values, first.values.get("general.architecture")
     if (kind := "projector" if architecture == "clip" else values.get("general.type")) in ("projector", "adapter"):
         raise Problem(Reason.UnsupportedModel, f"{path} is a model's {kind}, and not a model. Choose another file.")
-    tensors, parts = dict(first.tensor_bytes), 1
+    tensors, parts, parameters = dict(first.tensor_bytes), 1, first.parameters
     for header in headers:
         tensors |= {name: size for name, size in header.tensor_bytes.items() if name in _NOTABLE_TENSORS}
         parts += 1
+        parameters += header.parameters
     if (stated := values.get("split.count")) and stated != parts:
         raise Problem(
             Reason.InvalidModel,
@@ -126,6 +134,7 @@ def of_headers(path: str, headers: Iterator[Header]) -> Facts:
     config |= {
         "architecture": architecture,
         "file_type": values.get("general.file_type"),
+        "parameters": parameters,
         "vocabulary": first.lengths.get(TOKENS),
         "early_tokens_checksum": first.token_checksums[0],
         "later_tokens_checksum": first.token_checksums[1],

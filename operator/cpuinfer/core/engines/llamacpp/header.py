@@ -46,6 +46,8 @@ class Header:
     """The length of every text and every array."""
     tensor_bytes: dict[str, int] = field(default_factory=dict)
     """The sizes of the first few tensors that belong to no layer."""
+    parameters: int = 0
+    """The values of all tensors."""
     token_checksums: tuple[int, int] = (0, 0)
     """Of the lengths of the vocabulary's early tokens, and of the rest. They tell one vocabulary from another."""
 
@@ -202,6 +204,7 @@ def _read_tensor(cursor: _Cursor, header: Header) -> int:
     if (dimensions := cursor.number("I")) > 4:
         raise _Malformed(f"has a tensor of {dimensions} dimensions")
     values = math.prod(cursor.number("Q") for _ in range(dimensions))
+    header.parameters += values
     # A type that is newer than this table must not lock a model out, so it is taken for the smallest there can be.
     block_values, block_bytes = _BLOCKS.get(cursor.number("I"), (8, 1))
     size: int = values * block_bytes // block_values

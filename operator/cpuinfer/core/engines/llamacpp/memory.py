@@ -11,7 +11,7 @@ from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.spec import EngineSpec, Spec, Task
 from cpuinfer.core.engines.llamacpp.builds import Gate, Runtime
 from cpuinfer.core.engines.llamacpp.extra_args import Extras
-from cpuinfer.core.engines.llamacpp.facts import Facts, PerLayer
+from cpuinfer.core.engines.llamacpp.facts import Facts, largest
 from cpuinfer.core.engines.llamacpp.kv_cache import CELL_BLOCK, CacheShape, round_up
 from cpuinfer.core.engines.llamacpp.tasks import is_bidirectional, is_encoder, pooling
 from cpuinfer.core.planning.resources import Ceiling, memory_ceiling, memory_request_and_limit
@@ -122,12 +122,12 @@ class Model:
 
     def _runtime_bytes(self, slots: int, context: int, batch: int) -> int:
         facts = self.facts
-        experts = _largest(facts.expert_used_count)
-        expert_width = _largest(facts.expert_feed_forward_length) or _largest(facts.feed_forward_length)
-        widest = max(3 * _largest(facts.feed_forward_length), experts * (3 * expert_width + facts.embedding_length))
+        experts = largest(facts.expert_used_count)
+        expert_width = largest(facts.expert_feed_forward_length) or largest(facts.feed_forward_length)
+        widest = max(3 * largest(facts.feed_forward_length), experts * (3 * expert_width + facts.embedding_length))
         activations = 4 * batch * (widest + 4 * facts.embedding_length)
         # The mask in two number formats, and without flash attention each head's scores.
-        attention = batch * round_up(context) * (6 if self.extras.flash_attention else 4 + 4 * _largest(facts.heads))
+        attention = batch * round_up(context) * (6 if self.extras.flash_attention else 4 + 4 * largest(facts.heads))
         logits = facts.vocabulary * self._bytes_for_a_logit(slots, batch)
         projector = _PROJECTOR_WORK if self.projector_bytes else 0
         program = _PROCESS + _FILE_CACHE + facts.vocabulary * _VOCABULARY_ENTRY
@@ -255,7 +255,3 @@ def _context_note(model: Model, ceiling: Ceiling | None, context: int) -> str:
 
 def _slots(count: int) -> str:
     return f"{count} slots" if count > 1 else "1 slot"
-
-
-def _largest(value: PerLayer) -> int:
-    return value if isinstance(value, int) else max(value)

@@ -25,7 +25,7 @@ _VALUE_KEYS = (
     *("new_decoder_architecture", "attention_head_dim", "hidden_size_per_head", "kv_channels", "qk_nope_head_dim"),
     *("global_head_dim", "num_global_key_value_heads", "attention_k_eq_v", "loop_num", "total_ut_steps"),
     *("hybrid_override_pattern", "attn_layer_indices", "full_attn_idxs", "full_attention_interval"),
-    *("attn_layer_period", "attn_layer_offset"),
+    *("attn_layer_period", "attn_layer_offset", "tie_word_embeddings", "num_experts_per_tok"),
     *("model_max_length", "sliding_window", "use_sliding_window", *CONTEXT_KEYS, *EXPERT_KEYS),
 )
 # Of these, only their presence counts.

@@ -9,8 +9,9 @@ from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.engines.protocol import Change, EnginePlan, MetricNames
-from cpuinfer.core.engines.vllm import command, config_facts, crashes, images, logs, obstacles, planner, tuning
+from cpuinfer.core.engines.vllm import command, config_facts, crashes, formats, images, logs, obstacles, planner, tuning
 from cpuinfer.core.engines.vllm.memory import USUAL_BATCH_REQUESTS
+from cpuinfer.core.planning.forecast import Format, Outline
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.weights import Weights
 
@@ -69,3 +70,12 @@ class Vllm:
 
     def tuning_changes(self, spec: Spec, plan: Plan, concurrency: int) -> list[Change]:
         return tuning.usual_changes(spec, plan, concurrency)
+
+    def outline(self, listing: Listing) -> Outline:
+        return formats.outline(listing)
+
+    def formats(self, model: Outline, features: list[str]) -> list[Format]:
+        return formats.formats(features)
+
+    def imagined_listing(self, model: Outline, format: Format) -> Listing:
+        return formats.imagined_listing(model, format)

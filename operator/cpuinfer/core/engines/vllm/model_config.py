@@ -98,7 +98,7 @@ class Shape:
 
 def read_shape(listing: Listing, task: Task | None) -> Shape:
     """Reads a model's shape, and its task unless one is given. Raises a Problem for a malformed config."""
-    config = Config(_language_config(listing.config), MODEL_KEYS)
+    config = Config(language_config(listing.config), MODEL_KEYS)
     architectures = str(listing.config.get("architectures"))
     causal = "CausalLM" in architectures or "LMHead" in architectures
     task = task or find_task(listing)
@@ -154,7 +154,7 @@ def read_shape(listing: Listing, task: Task | None) -> Shape:
     return shape
 
 
-def _language_config(config: Json) -> Json:
+def language_config(config: Json) -> Json:
     """The language model's part, which a multimodal config nests."""
     merged = config
     for key in LANGUAGE_SECTIONS:

@@ -31,7 +31,7 @@ def needed_features(config: Json | None, runtime: Runtime, arch: str, *, has_exp
     """
     if config is None:
         return ()
-    scheme = _scheme(config)
+    scheme = scheme_of(config)
     # Only experts are stored as mxfp4.
     for_experts = _expert_features(scheme, runtime, arch) if has_experts or scheme == "mxfp4" else ()
     return (*_linear_features(config, runtime, arch), *for_experts)
@@ -39,7 +39,7 @@ def needed_features(config: Json | None, runtime: Runtime, arch: str, *, has_exp
 
 def kernel_family(config: Json) -> str | None:
     """Returns the family of linear kernels for a scheme that no gate covers, as a catalog names it."""
-    scheme = _scheme(config)
+    scheme = scheme_of(config)
     if scheme == "modelopt_fp4" or (scheme == "fp4" and first_weights(config).get("strategy") == "tensor_group"):
         return "NVFP4"
     return "MXFP8" if scheme in ("mxfp8", "modelopt_mxfp8") else None
@@ -75,7 +75,7 @@ def _linear_features(config: Json, runtime: Runtime, arch: str) -> tuple[str, ..
             raise _unsupported(f"{scheme} has no kernels for {arch}. Choose another model.uri or pod.nodeSelector.")
         return (feature,)
 
-    match scheme := _scheme(config):
+    match scheme := scheme_of(config):
         case "awq" | "gptq":
             if not runtime.has(Gate.IPEX_QUANTIZATION):
                 require(Gate.OWN_QUANTIZATION)
@@ -95,7 +95,7 @@ def _linear_features(config: Json, runtime: Runtime, arch: str) -> tuple[str, ..
     return ()
 
 
-def _scheme(config: Json) -> str:
+def scheme_of(config: Json) -> str:
     if config.get("quant_method") != "compressed-tensors":
         return str(config.get("quant_method")).lower()
     weights = first_weights(config)

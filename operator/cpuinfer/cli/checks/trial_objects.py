@@ -1,4 +1,4 @@
-"""The short pod of `cpuinfer doctor --smoke`, made by the builders of a model's pod."""
+"""The short pods of `cpuinfer doctor`, made by the builders of a model's pod."""
 
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
@@ -12,11 +12,14 @@ from cpuinfer.core.objects.server import files_config_map, files_name, mounted_f
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.weights import CACHE_ROOT, cache_root
 
+# The gibibyte that is read, the program, and OpenBLAS's buffers.
+_MEASURING_MIB, _MIB_FOR_A_THREAD = 1400, 32
 
-def objects(
+
+def for_smoke(
     service: InferenceService, cluster: Cluster, settings: Settings, *, with_claim: bool
 ) -> dict[kinds.Kind, Json]:
-    """Returns the pod and what it needs, in the order of creation. `service` only gives names and labels."""
+    """Returns the pod and what it needs, in the order of creation."""
     files = mounted_files(settings)
     made = {kinds.CONFIG_MAP: files_config_map(service, files)}
     volume: Json = {"emptyDir": {}}
@@ -27,15 +30,33 @@ def objects(
     order = FetchOrder(root=cache_root(service.name), items=[FetchItem(uri=service.spec.model.uri)])
     mounts = [{"name": cache.VOLUME, "mountPath": CACHE_ROOT}]
     container = pod.fetch_container(service, settings, "smoke", order, mounts, cpu="250m")
+    container["command"] = ["python", "-m", "cpuinfer.fetch.smoke"]
+    volumes = [{"name": cache.VOLUME, **volume}, *pod.fetch_volumes(service, files_name(service, files))]
+    return made | {kinds.POD: _pod(service, cluster, settings, container, volumes)}
+
+
+def for_measure(service: InferenceService, cluster: Cluster, settings: Settings, cpus: int) -> dict[kinds.Kind, Json]:
+    resources = {"cpu": str(cpus), "memory": f"{_MEASURING_MIB + _MIB_FOR_A_THREAD * cpus}Mi"}
+    fields = {
+        "name": pod.FETCH_CONTAINER,
+        "image": settings.helper_image,
+        "command": ["python", "-m", "cpuinfer.fetch.rates"],
+        "resources": {"requests": resources, "limits": resources},
+    }
+    container = pod.container(service, {"OPENBLAS_NUM_THREADS": str(cpus)}, [], fields)
+    return {kinds.POD: _pod(service, cluster, settings, container, [{"name": "tmp", "emptyDir": {}}])}
+
+
+def _pod(service: InferenceService, cluster: Cluster, settings: Settings, container: Json, volumes: list[Json]) -> Json:
     fields = {
         # As a download does, it runs before the proxy of a service mesh.
-        "initContainers": [container | {"command": ["python", "-m", "cpuinfer.fetch.smoke"]}],
+        "initContainers": [container],
         "containers": [container | {"name": "done", "command": ["python", "--version"]}],
-        "volumes": [{"name": cache.VOLUME, **volume}, *pod.fetch_volumes(service, files_name(service, files))],
+        "volumes": volumes,
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 1,
     }
     template = pod.template(service, cluster, settings, "inspect", [], fields)
-    made[kinds.POD] = child(service, kinds.POD, service.name, spec=template["spec"])
-    made[kinds.POD]["metadata"] |= template["metadata"]
+    made = child(service, kinds.POD, service.name, spec=template["spec"])
+    made["metadata"] |= template["metadata"]
     return made

@@ -1,0 +1,1 @@
+"""What `cpuinfer compare` calculates and shows."""
