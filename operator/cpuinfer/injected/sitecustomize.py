@@ -15,10 +15,13 @@ from importlib.util import find_spec, module_from_spec
 from multiprocessing import get_context
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 BYTECODE = "/tmp/kernels/bytecode"
 
 _IMPORTING_THRESHOLD = 100_000
+# About what vLLM 0.18 compiles on. The kernels take any number of tokens.
+_WARM_UP_TOKENS = 72
 _USAGE_FILES = ("memory.current", "memory.usage_in_bytes")
 
 
@@ -81,11 +84,27 @@ def forking(usual_context: Callable[[], object]) -> Callable[[], object]:
     return context
 
 
-# A module of vLLM, one of its functions, and what makes the replacement. A version without that function is left alone.
+def warming_up_briefly(runner: Any) -> Any:
+    """Compiles the model on a few tokens. vLLM takes a whole step, which costs a large model minutes at each start."""
+
+    def profile_run(self: Any) -> None:
+        whole_step, self.max_num_tokens = self.max_num_tokens, min(self.max_num_tokens, _WARM_UP_TOKENS)
+        try:
+            usual_run(self)
+        finally:
+            self.max_num_tokens = whole_step
+
+    if hasattr(runner, "profile_run"):
+        usual_run, runner.profile_run = runner.profile_run, profile_run
+    return runner
+
+
+# A module of vLLM, a name in it, and what makes the replacement. A version without that name is left alone.
 _REPLACEMENTS: dict[str, tuple[str, Callable[..., object]]] = {
     "vllm.utils.cpu_resource_utils": ("_read_int_file", without_file_cache),
     "vllm.model_executor.models.registry": ("_run_in_subprocess", in_this_process),
     "vllm.utils.system_utils": ("get_mp_context", forking),
+    "vllm.v1.worker.cpu_model_runner": ("CPUModelRunner", warming_up_briefly),
 }
 
 

@@ -98,5 +98,16 @@ print(get_mp_context().get_start_method())"""
     assert printed(image, code) == [method]
 
 
+@pytest.mark.parametrize(("step", "warm_up"), [(2048, 72), (32, 32)])
+def test_the_warm_up_is_short_and_leaves_the_step_as_it_was(image, step, warm_up):
+    (image / "vllm/v1/worker").mkdir(parents=True)
+    (image / "vllm/v1/worker/cpu_model_runner.py").write_text(
+        f"class Base:\n  max_num_tokens = {step}\n  def profile_run(self): print(self.max_num_tokens)\n"
+        "class CPUModelRunner(Base): pass"
+    )
+    code = "from vllm.v1.worker.cpu_model_runner import CPUModelRunner\nrunner = CPUModelRunner()\n"
+    assert printed(image, f"{code}runner.profile_run(); print(runner.max_num_tokens)") == [str(warm_up), str(step)]
+
+
 def test_it_parses_as_python_3_9():
     assert ast.parse(SOURCE, feature_version=(3, 9)).body
