@@ -7,8 +7,8 @@ from benchmarks.figures import save
 from testbed.process import say
 
 PARTS = (
-    *("engines", "forecast", "serving", "tuning", "sweep", "draft", "waking", "routing", "sidecar", "gateway"),
-    *("gguf_memory", "soak", "operator", "sources", "download"),
+    *("engines", "forecast", "serving", "tuning_vllm", "tuning_llamacpp", "sweep", "draft", "waking", "routing"),
+    *("sidecar", "gateway", "gguf_memory", "soak", "operator", "sources", "download"),
 )
 
 if unknown := set(sys.argv[1:]) - set(PARTS):

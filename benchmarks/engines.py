@@ -12,7 +12,7 @@ from support.api import Space
 from testbed import ggufs, w8a8
 from testbed.process import run as run_program
 
-LOADS = (*SHORT, LONG, Load(4, 256))
+LOADS = (*SHORT, LONG, Load(4, 128, 32))
 BASELINE = "vLLM bfloat16"
 SPEED, RATES = "tokens a second", "the core's rates"
 # Small caches, so that all four fit in memory at once.
