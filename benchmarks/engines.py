@@ -3,9 +3,10 @@
 import sys
 from collections.abc import Iterator
 
+from benchmarks import machine, plot
 from benchmarks.contenders import Contender, arena, planned, planned_gguf
 from benchmarks.figures import Spread, Table
-from benchmarks.models import SIZES
+from benchmarks.models import MODEL, SIZES
 from benchmarks.rounds import LONG, SHORT, Load, interleave, warm_up
 from cpuinfer.api.rates import Rates
 from support.api import Space
@@ -13,9 +14,9 @@ from testbed import ggufs, w8a8
 from testbed.process import run as run_program
 
 LOADS = (*SHORT, LONG, Load(4, 128, 32))
-BASELINE = "vLLM bfloat16"
+BASELINE = "vLLM bfloat16" if machine.HAS_BF16 else "vLLM float32"
 SPEED, RATES = "tokens a second", "the core's rates"
-# Small caches, so that all four fit in memory at once.
+# Small caches, so that all fit in memory at once.
 _VLLM, _LLAMACPP = {"kvCacheGiB": 1}, {"maxModelLen": 1024, "maxNumSeqs": 8}
 
 
@@ -42,13 +43,17 @@ def run() -> Iterator[Table]:
             absolute.add(name, *(Spread.of(speeds[name, load]) for load in LOADS))
             relative.add(name, *(Spread.ratio(speeds[name, load], speeds[BASELINE, load]) for load in LOADS))
         yield from (absolute, relative)
+    plot.draw("engines", f"1.7B: {SPEED}", "SmolLM2-1.7B-Instruct on 1 CPU, in tokens a second")
 
 
 def _start(space: Space, original: str) -> dict[str, Contender]:
+    # The largest model has no room for both.
+    dtypes = ["bfloat16"] if machine.HAS_BF16 else ["float32"] if original == MODEL else ["bfloat16", "float32"]
     servers = {
-        BASELINE: planned(space, "bfloat16", model={"uri": original}, engine=_VLLM),
-        "vLLM int8": planned(space, "int8", model={"uri": w8a8.repository(original)}, engine=_VLLM),
+        f"vLLM {dtype}": planned(space, dtype, model={"uri": original}, engine=_VLLM | {"dtype": dtype})
+        for dtype in dtypes
     }
+    servers["vLLM int8"] = planned(space, "int8", model={"uri": w8a8.repository(original)}, engine=_VLLM)
     for index, quantization in enumerate(("Q8_0", "Q4_K_M")):
         model = {"uri": ggufs.repository(original), "quantization": quantization}
         servers[f"llama.cpp {quantization}"] = planned_gguf(space, f"gguf-{index}", model=model, engine=_LLAMACPP)

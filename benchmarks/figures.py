@@ -1,16 +1,15 @@
 """Figures with their spread, and the tables that hold them."""
 
 import csv
-import os
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-RESULTS = Path(__file__).with_name("results")
+from benchmarks import machine
 
-_INSTRUCTIONS = ("avx2", "avx512f", "avx512_bf16", "amx_bf16", "bf16")
+RESULTS = Path(__file__).with_name("results")
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,8 @@ class Spread:
 
     @classmethod
     def ratio(cls, numerators: Sequence[float], denominators: Sequence[float]) -> Self:
-        """Round by round, so that a slow minute of the machine is in both halves of a ratio."""
-        return cls.of(a / b for a, b in zip(numerators, denominators, strict=True))
+        """In each round that both had, so that a slow minute of the machine is in both halves of a ratio."""
+        return cls.of(a / b for a, b in zip(numerators, denominators, strict=False))
 
     @property
     def median(self) -> float:
@@ -54,9 +53,10 @@ class Table:
 
 def save(part: str, tables: Iterable[Table]) -> None:
     """Writes one line for each cell, which ends with the value of each round."""
-    with (RESULTS / f"{part}.csv").open("w", newline="") as file:
+    (RESULTS / machine.KIND).mkdir(exist_ok=True)
+    with (RESULTS / machine.KIND / f"{part}.csv").open("w", newline="") as file:
         lines = csv.writer(file, lineterminator="\n")
-        lines.writerow(["Machine", "", "", hardware()])
+        lines.writerow(["Machine", "", "", machine.describe()])
         for table in tables:
             for name, *cells in table.rows:
                 for column, cell in zip(table.header[1:], cells, strict=False):
@@ -64,16 +64,7 @@ def save(part: str, tables: Iterable[Table]) -> None:
                     lines.writerow([table.title, name, column, *values])
 
 
-def saved(part: str) -> dict[tuple[str, str, str], list[str]]:
+def saved(part: str, kind: str = machine.KIND) -> dict[tuple[str, str, str], list[str]]:
     """Returns what `save` wrote, by the table's title, the row and the column."""
-    with (RESULTS / f"{part}.csv").open(newline="") as file:
+    with (RESULTS / kind / f"{part}.csv").open(newline="") as file:
         return {(title, row, column): values for title, row, column, *values in csv.reader(file)}
-
-
-def hardware() -> str:
-    pairs = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
-    cpu = {name.strip(): value.strip() for name, _, value in pairs}
-    flags = (cpu.get("flags") or cpu["Features"]).split()
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
-    instructions = ", ".join(name for name in _INSTRUCTIONS if name in flags)
-    return f"{cpu.get('model name', 'arm64')} ({instructions}), {os.cpu_count()} cores, {memory:.0f} GiB"

@@ -3,8 +3,8 @@
 import matplotlib
 from matplotlib.figure import Figure
 
-from benchmarks.figures import Spread, saved
-from testbed import ROOT
+from benchmarks import machine
+from benchmarks.figures import RESULTS, Spread, saved
 
 
 def draw(part: str, table: str, title: str) -> None:
@@ -22,4 +22,4 @@ def draw(part: str, table: str, title: str) -> None:
         panel.spines[["top", "right"]].set_visible(False)
     panel.invert_yaxis()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": part}):
-        figure.savefig(ROOT / "docs" / f"{part}.svg", metadata={"Date": None})
+        figure.savefig(RESULTS / machine.KIND / f"{part}.svg", metadata={"Date": None})

@@ -65,20 +65,19 @@ def warm_up(server: Server) -> None:
 
 
 def interleave(servers: Mapping[str, Server], loads: Sequence[Load], rounds: int = ROUNDS) -> Speeds:
-    """A slow load gets fewer rounds."""
+    """A server that has had its minute for a load sits out the load's further rounds."""
     speeds: Speeds = defaultdict(list)
     names = list(servers)
     for load in loads:
-        deadline = time.monotonic() + _SECONDS_PER_SERVER * len(servers)
+        tokens = load.clients * load.output_tokens
         for _ in range(rounds):
             for name in names:
-                time.sleep(_PAUSE_SECONDS)
-                speeds[name, load].append(speed(servers[name], load))
-            say(f"{load}: " + ", ".join(f"{name} {speeds[name, load][-1]:.1f}" for name in servers))
+                if sum(tokens / earlier for earlier in speeds[name, load]) < _SECONDS_PER_SERVER:
+                    time.sleep(_PAUSE_SECONDS)
+                    speeds[name, load].append(speed(servers[name], load))
+                    say(f"{load}: {name} {speeds[name, load][-1]:.2f}")
             # Nobody always follows the same contender.
             names.reverse()
-            if time.monotonic() > deadline:
-                break
     return speeds
 
 
