@@ -47,13 +47,17 @@ def run() -> Iterator[Table]:
 
 
 def _start(space: Space, original: str) -> dict[str, Contender]:
-    # The largest model has no room for both.
-    dtypes = ["bfloat16"] if machine.HAS_BF16 else ["float32"] if original == MODEL else ["bfloat16", "float32"]
-    servers = {
-        f"vLLM {dtype}": planned(space, dtype, model={"uri": original}, engine=_VLLM | {"dtype": dtype})
-        for dtype in dtypes
+    variants = {
+        "bfloat16": {"model": {"uri": original}, "engine": _VLLM},
+        "float32": {"model": {"uri": original}, "engine": _VLLM | {"dtype": "float32"}},
+        "int8": {"model": {"uri": w8a8.repository(original)}, "engine": _VLLM},
     }
-    servers["vLLM int8"] = planned(space, "int8", model={"uri": w8a8.repository(original)}, engine=_VLLM)
+    if machine.HAS_BF16:
+        del variants["float32"]
+    elif original == MODEL:
+        # There is no room for all three, and with AVX2 alone the other two take twenty minutes for one round.
+        variants = {"float32": variants["float32"]}
+    servers = {f"vLLM {name}": planned(space, name, **spec) for name, spec in variants.items()}
     for index, quantization in enumerate(("Q8_0", "Q4_K_M")):
         model = {"uri": ggufs.repository(original), "quantization": quantization}
         servers[f"llama.cpp {quantization}"] = planned_gguf(space, f"gguf-{index}", model=model, engine=_LLAMACPP)
