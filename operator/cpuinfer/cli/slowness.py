@@ -23,6 +23,6 @@ def causes(container: Json, queued: int, lacks_bfloat16: bool) -> Iterator[str]:
         )
     if lacks_bfloat16 and "--dtype=bfloat16" in container.get("args", []):
         yield (
-            "No BF16: the CPU emulates bfloat16. Set engine.dtype to float32, which reads prompts several times faster "
-            "in twice the memory, or serve a GGUF."
+            "No BF16: the CPU emulates bfloat16. Serve a GGUF, or for an unquantized model set engine.dtype to "
+            "float32, which reads prompts several times faster in twice the memory."
         )

@@ -224,6 +224,20 @@ def test_quantized_experts_need_amx(shape, runtime, needs_amx):
     assert ("AMXTILE" in str(pod["affinity"])) == needs_amx
 
 
+@pytest.mark.parametrize(
+    ("config", "features", "advice"),
+    [
+        (compressed(8), ["AVX2"], ["slower than a GGUF"]),
+        (compressed(8), ["AVX2", "AVX512F"], []),
+        (None, ["AVX2", "AVX512F"], ["float32 reads prompts"]),
+        (None, ["AVX2", "AVX512F", "AVX512BF16"], []),
+    ],
+)
+def test_an_older_cpu_gets_the_advice_that_helps_its_checkpoint(config, features, advice):
+    said = notes(quantized(config), nodes=[node(features=features)])
+    assert [words for words in ("slower than a GGUF", "float32 reads prompts") if words in said] == advice
+
+
 def test_gpt_oss_gets_a_note_where_it_may_download_its_vocabulary():
     older, mounted = {"version": "0.24.0"}, {"env": [{"name": "TIKTOKEN_ENCODINGS_BASE", "value": "/vocabulary"}]}
     assert "download a vocabulary" in notes(GPT_OSS, runtime=older)
