@@ -47,7 +47,7 @@ test-newer-llamacpp: $(VENV) ## Compile a newer llama.cpp, and check the planned
 test-kv-sizes: $(VENV) ## Hold the KV cache's size against vLLM's config code. SITE_PACKAGES may name a copy of vLLM
 	PYTHONPATH=hack $(BIN)/python hack/kv_sizes.py $(if $(SITE_PACKAGES),--site-packages=$(SITE_PACKAGES))
 
-bench: $(VENV) ## Measure against other settings, for three hours or more. PARTS picks some
+bench: $(VENV) ## Measure against other settings, for five hours or more. PARTS picks some
 	LLAMACPP=newer $(TESTBED) up
 	PYTHONPATH=.:hack:tests $(BIN)/python -m benchmarks.models
 	LLAMACPP=newer $(TESTBED) exec env PYTHONPATH=.:hack:tests python -m benchmarks $(PARTS)

@@ -58,7 +58,8 @@ def run() -> Iterator[Table]:
     table = Table("One client: the bytes read, as a ratio to the core's bandwidth", ["Engine", *SIZES])
     alone = [case for case in cases if case.load == engines.SHORT[0]]
     for name in dict.fromkeys(case.name for case in alone):
-        table.add(name, *(_share_of_bandwidth(case) for case in alone if case.name == name))
+        shares = {case.size: Work(*_shares(case)).reading for case in alone if case.name == name}
+        table.add(name, *(shares.get(size, "") for size in SIZES))
     yield table
 
 
@@ -86,9 +87,11 @@ def _fit(cases: list[Case]) -> Work:
     """Least squares of the relative errors, with no cost below zero and with reading at the measured bandwidth."""
     shares = numpy.array([_shares(case) for case in cases])
     reading, others = shares[:, 0], shares[:, 1:]
+    # On one size, the engine's own time, which comes last, cannot be told from the arithmetic of a step.
+    kinds = others.shape[1] - (len({case.size for case in cases}) == 1)
     fits = []
-    for count in range(1, others.shape[1] + 1):
-        for used in map(list, combinations(range(others.shape[1]), count)):
+    for count in range(1, kinds + 1):
+        for used in map(list, combinations(range(kinds), count)):
             costs = numpy.zeros(others.shape[1])
             costs[used] = numpy.linalg.lstsq(others[:, used], 1 - reading)[0]
             if costs.min() >= 0:
@@ -100,10 +103,6 @@ def _shares(case: Case) -> list[float]:
     """Each kind of work, as a share of the measured time."""
     seconds = case.load.clients * case.load.output_tokens / case.measured
     return [amount / seconds for amount in work(case.model, case.format, case.rates, Load(*case.load))]
-
-
-def _share_of_bandwidth(case: Case) -> float:
-    return Work(*_shares(case)).reading
 
 
 def _winner_to_the_best(cases: list[Case]) -> float:

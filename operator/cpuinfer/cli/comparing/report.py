@@ -83,6 +83,8 @@ class Report:
             yield f"This is a forecast for {basis}."
         if not {"AMXBF16", "BF16", "ASIMD"}.isdisjoint(rates.features):
             yield "No CPU with AMX and no arm64 CPU has been measured, so the order may differ there."
+        elif any(feature.startswith("AVX512") for feature in rates.features):
+            yield "The forecast has been checked only on a CPU without AVX-512, so it is rougher here."
         if self.model.expert_share < 1:
             yield "No mixture of experts has been measured, so this forecast is rougher than for a dense model."
         yield "The tokens are those of all users together. The first token's time is for a request that runs alone."

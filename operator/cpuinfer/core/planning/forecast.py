@@ -11,7 +11,8 @@ from cpuinfer.api.spec import Task
 NO_REVISION = "0" * 40
 """That of an imagined listing."""
 
-_OUR_CORE = Rates(bandwidth=35, gflops=120, features=["AVX2", "AVX512F", "AVX512BF16"])
+# A Zen 4: the rates at which the costs give the speeds that were measured on it.
+_OUR_CORE = Rates(bandwidth=22, gflops=125, features=["AVX2", "AVX512F", "AVX512BF16"])
 _GIGA = 1e9
 
 
@@ -117,7 +118,7 @@ class Forecast(NamedTuple):
 
 
 def our_rates(cpus: int) -> Rates:
-    """Returns the rates of the core that the costs were fitted on, for that many. Cores share the way to memory."""
+    """Returns the rates of that many of our cores. They share the way to memory."""
     bandwidth, gflops = _OUR_CORE.bandwidth * math.sqrt(cpus), _OUR_CORE.gflops * cpus
     return Rates(bandwidth=bandwidth, gflops=gflops, features=_OUR_CORE.features)
 
