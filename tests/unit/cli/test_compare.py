@@ -108,6 +108,13 @@ def test_float32_is_offered_only_without_bf16_and_wins_there_only_on_prompts(row
     assert found["float32"]["resource"]["spec"]["engine"] == {"dtype": "float32"}
 
 
+@pytest.mark.parametrize("users", [1, 8])
+def test_a_cpu_with_avx2_alone_is_not_sent_to_int8(rows, users):
+    found = rows("large", OLD_CPU, f"--users={users}")
+    assert [row["engine"] for row in found.values() if row["recommended"]] == ["llamacpp"]
+    assert found["int8"]["tokensPerSecond"] < found["float32"]["tokensPerSecond"]
+
+
 def test_a_mixture_of_experts_is_faster_than_a_dense_model_in_the_same_memory(rows):
     dense, experts = rows("alone")["bfloat16"], rows("experts")["bfloat16"]
     assert experts["tokensPerSecond"] > 2 * dense["tokensPerSecond"]

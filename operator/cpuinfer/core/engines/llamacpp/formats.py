@@ -13,10 +13,11 @@ def _format(name: str, layer_bits: float, embedding_bits: float, costs: Work, pe
     return Format(name, name, layer_bits, embedding_bits, 16, costs, perplexity, "-GGUF", {"model.quantization": name})
 
 
-_Q8 = _format("Q8_0", 8.5, 8.5, Work(1, 1, 1, 1, 1, 1), perplexity=1.00)
-_Q4 = _format("Q4_K_M", 4.83, 6.56, Work(1, 1, 1, 1, 1, 1), perplexity=1.07)
+_Q8 = _format("Q8_0", 8.5, 8.5, Work(1, 1.65, 1.89, 1.86, 1.07, 0.15), perplexity=1.00)
+# Its attention is that of Q8_0, because the one size that it was fitted on hardly shows any.
+_Q4 = _format("Q4_K_M", 4.83, 6.56, Work(1, 1.34, 2.39, 1.51, 1.07, 0), perplexity=1.07)
 # Rows that are no whole number of blocks get older types, which are larger and slower.
-_NARROW_Q4 = _format("Q4_K_M", 5.55, 8.5, Work(1, 1, 1, 1, 1, 1), perplexity=1.07)
+_NARROW_Q4 = _format("Q4_K_M", 5.55, 8.5, Work(1, 3.56, 2.29, 2.1, 3.67, 0), perplexity=1.07)
 
 
 def formats(model: Outline) -> list[Format]:

@@ -9,29 +9,29 @@ from cpuinfer.core.engines.vllm.model_config import language_config, read_shape
 from cpuinfer.core.engines.vllm.quantization import scheme_of
 from cpuinfer.core.planning.forecast import NO_REVISION, Format, Outline, Work
 
-_BFLOAT16 = Format("bfloat16", None, 16, 16, 16, Work(1, 1, 1, 1, 1, 1), perplexity=1)
-_INT8 = Format("int8", "int8", 8, 16, 16, Work(1, 1, 1, 1, 1, 1), perplexity=1.05, repository_suffix="-W8A8")
+# These two are for a CPU with BF16. docs/performance.md tells which costs are fitted and which are estimates.
+_BFLOAT16 = Format("bfloat16", None, 16, 16, 16, Work(1, 4.54, 0.52, 0.7, 2.33, 0.27), perplexity=1)
+_INT8 = Format("int8", "int8", 8, 16, 16, Work(1, 3.4, 0.23, 0.45, 2.33, 0.65), 1.05, repository_suffix="-W8A8")
+_FLOAT32 = Format(
+    "float32", None, 32, 32, 32, Work(1, 4.18, 1.75, 1.69, 0.82, 0.26), perplexity=1, fields={"engine.dtype": "float32"}
+)
+_ON_AVX512 = [replace(_BFLOAT16, costs=Work(1, 3.5, 3.5, 5.4, 2.33, 0.27)), _FLOAT32, _INT8]
+_ON_AVX2 = [
+    replace(_BFLOAT16, costs=Work(1, 8.79, 9.55, 9.89, 4.99, 0)),
+    _FLOAT32,
+    # Without AVX-512, oneDNN sums all the weights anew in each step.
+    replace(_INT8, costs=Work(1, 59.3, 2.91, 0.71, 3.99, 0)),
+]
 _INT8_CONFIG = {
     "quant_method": "compressed-tensors",
     "config_groups": {"first": {"weights": {"type": "int", "num_bits": 8}}},
 }
-# How much longer matrices take than with BF16 instructions, at the same rate of float32 arithmetic.
-_FLOAT32_SLOWDOWN = 2
-_EMULATED_SLOWDOWN = {"AVX512F": 6, "AVX2": 14}
 
 
 def formats(features: list[str]) -> list[Format]:
     if any("BF16" in feature for feature in features):
         return [_BFLOAT16, _INT8]
-    emulated = _slower(_BFLOAT16, _EMULATED_SLOWDOWN["AVX512F" if "AVX512F" in features else "AVX2"])
-    wide = replace(_BFLOAT16, name="float32", layer_bits=32, embedding_bits=32, kv_bits=32)
-    return [emulated, _slower(replace(wide, fields={"engine.dtype": "float32"}), _FLOAT32_SLOWDOWN), _INT8]
-
-
-def _slower(format: Format, factor: float) -> Format:
-    costs = format.costs
-    slower = costs._replace(further_tokens=factor * costs.further_tokens, prompts=factor * costs.prompts)
-    return replace(format, costs=slower)
+    return _ON_AVX512 if "AVX512F" in features else _ON_AVX2
 
 
 def outline(listing: Listing) -> Outline:
