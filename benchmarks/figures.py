@@ -9,7 +9,7 @@ from typing import Self
 
 from benchmarks import machine
 
-RESULTS = Path(__file__).with_name("results")
+RESULTS = Path(__file__).with_name("results") / machine.KIND
 
 
 @dataclass(frozen=True)
@@ -53,8 +53,8 @@ class Table:
 
 def save(part: str, tables: Iterable[Table]) -> None:
     """Writes one line for each cell, which ends with the value of each round."""
-    (RESULTS / machine.KIND).mkdir(exist_ok=True)
-    with (RESULTS / machine.KIND / f"{part}.csv").open("w", newline="") as file:
+    RESULTS.mkdir(exist_ok=True)
+    with (RESULTS / f"{part}.csv").open("w", newline="") as file:
         lines = csv.writer(file, lineterminator="\n")
         lines.writerow(["Machine", "", "", machine.describe()])
         for table in tables:
@@ -64,7 +64,7 @@ def save(part: str, tables: Iterable[Table]) -> None:
                     lines.writerow([table.title, name, column, *values])
 
 
-def saved(part: str, kind: str = machine.KIND) -> dict[tuple[str, str, str], list[str]]:
+def saved(part: str) -> dict[tuple[str, str, str], list[str]]:
     """Returns what `save` wrote, by the table's title, the row and the column."""
-    with (RESULTS / kind / f"{part}.csv").open(newline="") as file:
+    with (RESULTS / f"{part}.csv").open(newline="") as file:
         return {(title, row, column): values for title, row, column, *values in csv.reader(file)}

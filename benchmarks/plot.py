@@ -3,7 +3,6 @@
 import matplotlib
 from matplotlib.figure import Figure
 
-from benchmarks import machine
 from benchmarks.figures import RESULTS, Spread, saved
 
 
@@ -22,4 +21,4 @@ def draw(part: str, table: str, title: str) -> None:
         panel.spines[["top", "right"]].set_visible(False)
     panel.invert_yaxis()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": part}):
-        figure.savefig(RESULTS / machine.KIND / f"{part}.svg", metadata={"Date": None})
+        figure.savefig(RESULTS / f"{part}.svg", metadata={"Date": None})
