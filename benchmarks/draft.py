@@ -1,16 +1,18 @@
-"""What a draft model gains for one client. The prompts are real, since random tokens cannot be guessed."""
+"""What a draft model or four bits gain for one client. The prompts are real, since random tokens cannot be guessed."""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import zip_longest
+from typing import NamedTuple
 
 import httpx2
 
 from benchmarks.contenders import Contender, arena, planned, planned_gguf
 from benchmarks.figures import Spread, Table
 from benchmarks.models import MODEL
-from benchmarks.rounds import ROUNDS, warm_up
+from benchmarks.rounds import PAUSE_SECONDS, ROUNDS, SECONDS_PER_SERVER, warm_up
+from support.api import Space
 from testbed import ggufs
 from testbed.process import say
 from testbed.stack import DEMO_GGUF, DEMO_MODEL
@@ -22,10 +24,53 @@ PROMPTS = {
     "An edit": "Correct the spelling, and change nothing else: The trane leaves the stashun at nine, and it reeches "
     "the coast befor noon. Passengers shoud keep there tickets until they have left the platfrom.",
 }
+VLLM, PLAIN, DRAFTED, FOUR_BITS = "vLLM in bfloat16", "Q8_0", "Q8_0 with the draft", "Q4_K_M"
 
 
-def answer(server: Contender, prompt: str) -> tuple[float, str, float]:
-    """Returns the tokens a second with the prompt's time included, the text, and the share of right guesses."""
+class Answer(NamedTuple):
+    text: str
+    tokens: int
+    seconds: float
+    right_guesses: float
+
+
+Answers = dict[tuple[str, str], list[Answer]]
+
+
+def run() -> Iterator[Table]:
+    answers: Answers = defaultdict(list)
+    with arena() as space:
+        servers = _start(space)
+        for server in servers.values():
+            warm_up(server.wait())
+        names = list(servers)
+        for kind, prompt in PROMPTS.items():
+            for _ in range(ROUNDS):
+                for name in names:
+                    if sum(earlier.seconds for earlier in answers[name, kind]) < SECONDS_PER_SERVER:
+                        time.sleep(PAUSE_SECONDS)
+                        answers[name, kind].append(_ask(servers[name], prompt))
+                        say(f"{kind}, {name}: {answers[name, kind][-1]}")
+                names.reverse()
+        memory = Table("Their memory afterwards", ["Pod", "The engine's request", "The pod's working set, MiB"])
+        for name, server in servers.items():
+            memory.add(name, space.status(server.name)["plan"]["memory"], server.mebibytes)
+    yield from (_speeds(answers), memory)
+
+
+def _start(space: Space) -> dict[str, Contender]:
+    """With small caches, so that all fit in memory at once."""
+    repository, engine = ggufs.repository(MODEL), {"maxModelLen": 1024}
+    eight_bits, draft = {"uri": f"{repository}:Q8_0"}, {"uri": f"{DEMO_GGUF}:Q8_0"}
+    return {
+        VLLM: planned(space, "vllm", model={"uri": MODEL}, engine={"kvCacheGiB": 1}),
+        PLAIN: planned_gguf(space, "plain", model=eight_bits, engine=engine),
+        DRAFTED: planned_gguf(space, "drafted", model=eight_bits | {"draft": draft}, engine=engine),
+        FOUR_BITS: planned_gguf(space, "four-bits", model={"uri": f"{repository}:Q4_K_M"}, engine=engine),
+    }
+
+
+def _ask(server: Contender, prompt: str) -> Answer:
     url, headers = f"{server.url}/v1/chat/completions", {"Authorization": f"Bearer {server.key}"}
     request = {"model": DEMO_MODEL, "messages": [{"role": "user", "content": prompt}], "max_tokens": TOKENS}
     began = time.perf_counter()
@@ -33,38 +78,22 @@ def answer(server: Contender, prompt: str) -> tuple[float, str, float]:
     seconds, body = time.perf_counter() - began, response.raise_for_status().json()
     timings = body.get("timings", {})
     right = timings.get("draft_n_accepted", 0) / timings.get("draft_n", 1)
-    return body["usage"]["completion_tokens"] / seconds, body["choices"][0]["message"]["content"], right
+    return Answer(body["choices"][0]["message"]["content"], body["usage"]["completion_tokens"], seconds, right)
 
 
-def run() -> Iterator[Table]:
-    model = {"uri": f"{ggufs.repository(MODEL)}:Q8_0"}
-    answers = defaultdict(list)
-    with arena() as space:
-        plain = planned_gguf(space, "plain", model=model).wait()
-        drafted = planned_gguf(space, "drafted", model=model | {"draft": {"uri": f"{DEMO_GGUF}:Q8_0"}}).wait()
-        vllm = planned(space, "vllm", model={"uri": MODEL}).wait()
-        for server in (plain, drafted, vllm):
-            warm_up(server)
-        for number in range(ROUNDS):
-            for kind, prompt in PROMPTS.items():
-                for server in (vllm, drafted, plain) if number % 2 else (plain, drafted, vllm):
-                    answers[kind, server.name].append(answer(server, prompt))
-                    say(f"{kind}, {server.name}: {answers[kind, server.name][-1]}")
-        memory = [(space.status(server.name)["plan"]["memory"], server.mebibytes) for server in (plain, drafted)]
+def _speeds(answers: Answers) -> Table:
+    speeds = {key: [answer.tokens / answer.seconds for answer in rounds] for key, rounds in answers.items()}
+    table = Table("SmolLM2-1.7B on 1 CPU, with the 135M model in Q8_0 as the draft", ["Measure", *PROMPTS])
+    for name in (VLLM, PLAIN):
+        table.add(f"{name}, tokens a second", *(Spread.of(speeds[name, kind]) for kind in PROMPTS))
+    for name, other in ((DRAFTED, PLAIN), (DRAFTED, VLLM), (FOUR_BITS, VLLM)):
+        ratios = (Spread.ratio(speeds[name, kind], speeds[other, kind]) for kind in PROMPTS)
+        table.add(f"{name}, as a ratio to {other}", *ratios)
+    table.add("Right guesses", *(Spread.of(each.right_guesses for each in answers[DRAFTED, kind]) for kind in PROMPTS))
+    table.add("The answers agree", *(_agreement(answers[PLAIN, kind] + answers[DRAFTED, kind]) for kind in PROMPTS))
+    return table
 
-    header = ["Prompt", "Tokens a second with the draft", "To plain Q8_0", "To vLLM in bfloat16"]
-    header += ["Right guesses", "The answers agree"]
-    table = Table("SmolLM2-1.7B with the 135M model as its draft, both Q8_0, on 1 CPU", header)
-    for kind in PROMPTS:
-        (speeds, texts, _), (drafted_speeds, drafted_texts, right), (vllm_speeds, _, _) = (
-            zip(*answers[kind, server.name], strict=True) for server in (plain, drafted, vllm)
-        )
-        columns = enumerate(zip_longest(*texts, *drafted_texts))
-        agreement = next((f"for {place} characters" for place, column in columns if len(set(column)) > 1), "wholly")
-        ratios = (Spread.ratio(drafted_speeds, other) for other in (speeds, vllm_speeds))
-        table.add(kind, Spread.of(drafted_speeds), *ratios, Spread.of(right), agreement)
-    yield table
-    table = Table("Their memory afterwards", ["Pod", "The engine's request", "The pod's working set, MiB"])
-    for server, figures in zip((plain, drafted), memory, strict=True):
-        table.add(server.name, *figures)
-    yield table
+
+def _agreement(answers: list[Answer]) -> str:
+    columns = enumerate(zip_longest(*(answer.text for answer in answers)))
+    return next((f"for {place} characters" for place, column in columns if len(set(column)) > 1), "wholly")

@@ -3,6 +3,8 @@
 import random
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from benchmarks.contenders import arena, resources
 from benchmarks.figures import Table
@@ -54,8 +56,10 @@ def measure(original: str, quantization: str) -> list[object]:
 def run() -> Iterator[Table]:
     header = ["Model", "Slots", "KV planned, MiB", "KV logged", "Request, MiB", "Working set", "Ratio"]
     table = Table("llama.cpp's memory with every slot full", header)
-    for original in SIZES.values():
-        for quantization in QUANTIZATIONS:
-            table.add(*measure(original, quantization))
-            say(", ".join(map(str, table.rows[-1])))
+    # Nothing is timed here, so each core can fill a pod.
+    with ThreadPoolExecutor() as threads:
+        for original in SIZES.values():
+            for row in threads.map(partial(measure, original), QUANTIZATIONS):
+                table.add(*row)
+                say(", ".join(map(str, row)))
     yield table

@@ -16,9 +16,9 @@ from testbed.stack import DEMO_MODEL
 
 ROUNDS = 3
 # The same load takes seconds with BF16 instructions, and ten minutes with AVX2 alone.
-_SECONDS_PER_SERVER = 60
+SECONDS_PER_SERVER = 60
 # vLLM's processes spin for a second after their last request, which slows whoever is next.
-_PAUSE_SECONDS = 2
+PAUSE_SECONDS = 2
 
 
 class Server(Protocol):
@@ -72,8 +72,8 @@ def interleave(servers: Mapping[str, Server], loads: Sequence[Load], rounds: int
         tokens = load.clients * load.output_tokens
         for _ in range(rounds):
             for name in names:
-                if sum(tokens / earlier for earlier in speeds[name, load]) < _SECONDS_PER_SERVER:
-                    time.sleep(_PAUSE_SECONDS)
+                if sum(tokens / earlier for earlier in speeds[name, load]) < SECONDS_PER_SERVER:
+                    time.sleep(PAUSE_SECONDS)
                     speeds[name, load].append(speed(servers[name], load))
                     say(f"{load}: {name} {speeds[name, load][-1]:.2f}")
             # Nobody always follows the same contender.
