@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 
-from benchmarks import starts
+from benchmarks import machine, starts
 from benchmarks.contenders import Contender, arena, planned_gguf, recipe
 from benchmarks.figures import Spread, Table
 from benchmarks.recipes import GUIDE, RECIPES
@@ -11,11 +11,13 @@ from benchmarks.rounds import LONG, SHORT, interleave, kept_busy, warm_up
 from benchmarks.starts import OURS
 
 LOADS = (*SHORT, LONG)
+# Without BF16 instructions, one long prompt takes the larger model minutes.
+_SIZES = ("1.7B", "135M") if machine.HAS_BF16 else ("135M",)
 _OTHERS = ("KServe", "KubeAI", "production-stack")
 
 
 def run() -> Iterator[Table]:
-    for size in ("1.7B", "135M"):
+    for size in _SIZES:
         with arena() as space:
             started = yield from starts.compare(space, size)
             ours, guide = started[OURS], {GUIDE: started[GUIDE]}
