@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from datetime import datetime
 
+from benchmarks import machine
 from benchmarks.contenders import Contender, arena, bare, planned
 from benchmarks.figures import Spread, Table
 from benchmarks.rounds import LONG, SHORT, interleave, warm_up
@@ -15,15 +16,14 @@ _SEPARATE_WORKER = {"VLLM_ENABLE_V1_MULTIPROCESSING": None}
 _FLOAT32 = {"flags": {"--dtype": "float32"}}
 # oneDNN multiplies vLLM's matrices, and can be told to do so as on an older CPU.
 _NO_BF16, _AVX2 = ({"env": {"ONEDNN_MAX_CPU_ISA": newest}} for newest in ("AVX512_CORE_VNNI", "AVX2"))
+_OLDER_CPUS = {"AVX-512 without BF16": _NO_BF16, "AVX2 alone": _AVX2, "AVX2 alone, float32": _AVX2 | _FLOAT32}
 # By the number of CPUs. Seven servers fit in memory at once.
 VARIANTS: dict[int, dict[str, Json]] = {
     1: {
         "No guard and no probes": {},
         "Not compiled": {"flags": {"--enforce-eager": True}},
         "float32": _FLOAT32,
-        "AVX-512 without BF16": _NO_BF16,
-        "AVX2 alone": _AVX2,
-        "AVX2 alone, float32": _AVX2 | _FLOAT32,
+        **(_OLDER_CPUS if machine.KIND == "avx512_bf16" else {}),
     },
     2: {
         "1 thread": {"env": {"OMP_NUM_THREADS": 1}},
