@@ -319,7 +319,7 @@ spec:
                   timeoutSeconds: 5
                 resources:
                   limits:
-                    memory: 512Mi
+                    memory: 768Mi
                   requests:
                     cpu: 100m
                     memory: 160Mi

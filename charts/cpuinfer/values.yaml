@@ -83,7 +83,7 @@ resources:
     cpu: 100m
     memory: 160Mi
   limits:
-    memory: 512Mi
+    memory: 768Mi
 
 podLabels: {}
 podAnnotations: {}

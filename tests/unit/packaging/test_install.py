@@ -1,5 +1,6 @@
 """The chart and the manifests, as rendered."""
 
+import csv
 import os
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import pytest
 import yaml
 
 from cpuinfer import __version__
+from cpuinfer.api import quantity
 from generate import CHART, generated
 from testbed import ROOT
 from testbed.process import Failure, run
@@ -147,3 +149,11 @@ def test_the_monitoring_values() -> None:
     }
     assert environment(objects)["CPUINFER_MONITORING"] == "false"
     assert "kps" in environment(objects)["CPUINFER_MONITORING_LABELS"]
+
+
+def test_the_memory_limit_holds_the_costliest_repositories_that_were_measured():
+    results = ROOT.glob("benchmarks/results/*/sources.csv")
+    rows = [row for path in results for row in csv.reader(path.read_text().splitlines())]
+    peak = max(float(value) for _, _, column, value in rows if column == "This operator")
+    limit = pod(render({}))["containers"][0]["resources"]["limits"]["memory"]
+    assert quantity.parse(limit) / quantity.MIB > 1.2 * peak
