@@ -11,7 +11,7 @@ import httpx2
 from benchmarks.contenders import Contender, arena, planned, planned_gguf
 from benchmarks.figures import Spread, Table
 from benchmarks.models import MODEL
-from benchmarks.rounds import PAUSE_SECONDS, ROUNDS, SECONDS_PER_SERVER, warm_up
+from benchmarks.rounds import turns, warm_up
 from support.api import Space
 from testbed import ggufs
 from testbed.process import say
@@ -39,19 +39,17 @@ Answers = dict[tuple[str, str], list[Answer]]
 
 def run() -> Iterator[Table]:
     answers: Answers = defaultdict(list)
+
+    def seconds_spent(name: str, kind: str) -> float:
+        return sum(earlier.seconds for earlier in answers[name, kind])
+
     with arena() as space:
         servers = _start(space)
         for server in servers.values():
             warm_up(server.wait())
-        names = list(servers)
-        for kind, prompt in PROMPTS.items():
-            for _ in range(ROUNDS):
-                for name in names:
-                    if sum(earlier.seconds for earlier in answers[name, kind]) < SECONDS_PER_SERVER:
-                        time.sleep(PAUSE_SECONDS)
-                        answers[name, kind].append(_ask(servers[name], prompt))
-                        say(f"{kind}, {name}: {answers[name, kind][-1]}")
-                names.reverse()
+        for name, kind in turns(servers, PROMPTS, seconds_spent):
+            answers[name, kind].append(_ask(servers[name], PROMPTS[kind]))
+            say(f"{kind}, {name}: {answers[name, kind][-1]}")
         memory = Table("Their memory afterwards", ["Pod", "The engine's request", "The pod's working set, MiB"])
         for name, server in servers.items():
             memory.add(name, space.status(server.name)["plan"]["memory"], server.mebibytes)

@@ -18,7 +18,8 @@ from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from support import shapes
 from support.api import CIS, Space, eventually
-from support.operator import Operator, Stage, finish_rollout, new_stage, settle
+from support.operator import Stage, finish_rollout, new_stage, settle
+from support.repositories import peak_mebibytes
 from testbed.hub import StandInHub
 from testbed.process import free_ports, say
 
@@ -72,7 +73,7 @@ def _measure(stage: Stage, size: int, crowded: bool) -> Iterator[tuple[str, floa
         _until(lambda: sum(_readiness(port)) >= size and _is_through(port, size + 1))
         written = len(stage.writes(space))
         time.sleep(5)
-        yield "Peak memory, MiB", _peak_mebibytes(operator)
+        yield "Peak memory, MiB", peak_mebibytes(operator)
 
     copies = [_copy(kind, child) for kind in _CHILDREN for child in space.list(kind)]
     began = time.perf_counter()
@@ -87,7 +88,7 @@ def _measure(stage: Stage, size: int, crowded: bool) -> Iterator[tuple[str, floa
             _until(lambda: _is_through(port, size + 1))
         yield "Slowest edit during a resync, seconds", max(waits)
         crowd = f", beside {UNRELATED:,} Pods and {UNRELATED:,} Secrets" * crowded
-        yield f"Peak memory after a restart{crowd}, MiB", _peak_mebibytes(operator)
+        yield f"Peak memory after a restart{crowd}, MiB", peak_mebibytes(operator)
     yield "Writes when settled and after a restart", len(stage.writes(space)) - written
     yield "Hub requests for their model", sum(_MODEL in path for path in stage.hub.requests)
 
@@ -163,8 +164,3 @@ def _readiness(port: int) -> list[float]:
 
 def _is_through(port: int, services: int) -> bool:
     return len(_readiness(port)) == services
-
-
-def _peak_mebibytes(operator: Operator) -> float:
-    status = Path(f"/proc/{operator.process.pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024

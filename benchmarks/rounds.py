@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from cpuinfer.adapters.openai import open_client
 from cpuinfer.cli.benchmark.load import LoadProfile, drive
@@ -16,9 +16,11 @@ from testbed.stack import DEMO_MODEL
 
 ROUNDS = 3
 # The same load takes seconds with BF16 instructions, and ten minutes with AVX2 alone.
-SECONDS_PER_SERVER = 60
+_SECONDS_PER_SERVER = 60
 # vLLM's processes spin for a second after their last request, which slows whoever is next.
-PAUSE_SECONDS = 2
+_PAUSE_SECONDS = 2
+
+Task = TypeVar("Task")
 
 
 class Server(Protocol):
@@ -64,20 +66,30 @@ def warm_up(server: Server) -> None:
         speed(server, load)
 
 
-def interleave(servers: Mapping[str, Server], loads: Sequence[Load], rounds: int = ROUNDS) -> Speeds:
-    """A server that has had its minute for a load sits out the load's further rounds."""
-    speeds: Speeds = defaultdict(list)
+def turns(
+    servers: Iterable[str], tasks: Iterable[Task], seconds_spent: Callable[[str, Task], float], rounds: int = ROUNDS
+) -> Iterator[tuple[str, Task]]:
+    """Yields who is next, and with what. A server that has had its minute for a task sits out its further rounds."""
     names = list(servers)
-    for load in loads:
-        tokens = load.clients * load.output_tokens
+    for task in tasks:
         for _ in range(rounds):
             for name in names:
-                if sum(tokens / earlier for earlier in speeds[name, load]) < SECONDS_PER_SERVER:
-                    time.sleep(PAUSE_SECONDS)
-                    speeds[name, load].append(speed(servers[name], load))
-                    say(f"{load}: {name} {speeds[name, load][-1]:.2f}")
+                if seconds_spent(name, task) < _SECONDS_PER_SERVER:
+                    time.sleep(_PAUSE_SECONDS)
+                    yield name, task
             # Nobody always follows the same contender.
             names.reverse()
+
+
+def interleave(servers: Mapping[str, Server], loads: Sequence[Load], rounds: int = ROUNDS) -> Speeds:
+    speeds: Speeds = defaultdict(list)
+
+    def seconds_spent(name: str, load: Load) -> float:
+        return sum(load.clients * load.output_tokens / earlier for earlier in speeds[name, load])
+
+    for name, load in turns(servers, loads, seconds_spent, rounds):
+        speeds[name, load].append(speed(servers[name], load))
+        say(f"{load}: {name} {speeds[name, load][-1]:.2f}")
     return speeds
 
 
