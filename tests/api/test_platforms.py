@@ -94,10 +94,14 @@ def test_the_first_service_keeps_a_host_across_a_restart_until_it_goes(idle):
         here.reason("older", "HostConflict", type="Exposed")
         assert (hosts(here), hosts(there)) == ({}, {"first": "llm.example.com"})
         there.delete(CIS, "first")
-        # As the garbage collector would.
-        there.delete(kinds.INGRESS, "first")
+
+        def is_passed_on():
+            # As the garbage collector would, and more than once: a pass that is under way may make the Ingress again.
+            there.http.delete(there.path(kinds.INGRESS, "first"))
+            return hosts(here) == {"older": "llm.example.com"}
+
+        eventually(is_passed_on)
         here.reason("older", "Pending", type="Exposed")
-        assert hosts(here) == {"older": "llm.example.com"}
 
 
 def test_of_services_that_arrive_together_one_gets_the_host_and_passes_it_on(space):
