@@ -24,14 +24,14 @@ def test_changing_the_type_removes_the_old_object(project):
 
 
 def test_a_route_takes_a_host_and_follows_its_certificate(project):
-    expose = {"host": "llm.example.com", "tls": {"secretRef": {"name": "tls"}}, "timeout": "1h30m"}
+    expose = {"host": "route.example.com", "tls": {"secretRef": {"name": "tls"}}, "timeout": "1h30m"}
     settle(project, "model", expose=expose)
     assert "expose.tls" in project.reason("model", "SecretNotFound", type="Exposed")
 
     for serial in ("first", "renewed"):
         project.put_secret("tls", {"tls.crt": serial, "tls.key": "key"})
         eventually(lambda serial=serial: present(project) and route(project)["spec"]["tls"]["certificate"] == serial)
-    assert route(project)["spec"]["host"] == "llm.example.com"
+    assert route(project)["spec"]["host"] == "route.example.com"
     assert route(project)["metadata"]["annotations"]["haproxy.router.openshift.io/timeout"] == "5400s"
 
 
@@ -55,7 +55,7 @@ def test_the_longest_name_still_gets_a_valid_host(project):
 
 
 def test_an_http_route_is_exposed_once_its_gateway_accepts_it(project):
-    settle(project, "model", expose=GATEWAY | {"host": "llm.example.com"})
+    settle(project, "model", expose=GATEWAY | {"host": "gateway.example.com"})
     assert project.get(kinds.HTTP_ROUTE, "model")["spec"]["rules"][0]["timeouts"] == {"request": "600s"}
     accepted = {"type": "Accepted", "status": "True", "reason": "Accepted", "message": ""}
     parent = {
@@ -65,7 +65,7 @@ def test_an_http_route_is_exposed_once_its_gateway_accepts_it(project):
     }
     project.patch(kinds.HTTP_ROUTE, "model", {"status": {"parents": [parent]}}, "status")
     project.reason("model", "Admitted", type="Exposed")
-    assert project.status("model")["url"] == "https://llm.example.com"
+    assert project.status("model")["url"] == "https://gateway.example.com"
 
 
 def test_a_kind_that_arrives_later_is_noticed_and_watched(idle, shared):
