@@ -91,6 +91,8 @@ In a reason or a message, "claim" means a PersistentVolumeClaim (PVC).
 
 The kubelet restarts a crashed container after up to five minutes. Delete the pod to retry at once.
 
+A first attempt to mount a volume often fails on a healthy cluster, so `MountFailed` appears only after half a minute of failures. Until then, `cpuinfer status` shows the kubelet's events.
+
 ## A service that is Ready
 
 | Symptom | Cause | What to do |

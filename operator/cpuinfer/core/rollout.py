@@ -37,8 +37,8 @@ def is_running(pod: Json) -> bool:
     return bool(pod.get("status", {}).get("phase") == "Running")
 
 
-def age(pod: Json, now: datetime) -> timedelta:
-    return now - datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
+def age(resource: Json, now: datetime) -> timedelta:
+    return now - datetime.fromisoformat(resource["metadata"]["creationTimestamp"])
 
 
 def scheduling_failure(pod: Json) -> str:

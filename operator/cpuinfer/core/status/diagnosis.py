@@ -34,6 +34,9 @@ _CLAIM_UNBOUND = "unbound immediate PersistentVolumeClaims"
 _CLAIM_AWAITED = re.compile(rf'{_CLAIM_UNBOUND}|waiting for ephemeral volume|persistentvolumeclaim "\S+" not found')
 # The scheduler complains of every new claim, however quick its provisioner is.
 _PROVISIONING_TIME = timedelta(minutes=1)
+# A kubelet often fails a first mount, while its cache of ConfigMaps fills or a new node's CSI driver registers.
+_MOUNTING_TIME = timedelta(seconds=30)
+_MOUNT_FAILURES = ("FailedAttachVolume", "FailedMount")
 # A rejected pod stays until it is collected, long after its cause may have gone.
 _REJECTION_TIME = timedelta(minutes=10)
 _HELPER_CONTAINERS = (FETCH_CONTAINER, SIDECAR, Gateway.COMPONENT, *front.COMPONENTS)
@@ -93,7 +96,7 @@ class Observed:
     running_logs: Mapping[tuple[str, str], str] = field(default_factory=dict)
     claims: Sequence[Json] = ()
     warnings: Sequence[Json] = ()
-    """Warning events of the pods, their claims and their Job."""
+    """Warning events of the pods, their claims and their Job, each object's newest first."""
     neighbourhood: relocation.Neighbourhood = field(default_factory=relocation.Neighbourhood)
     failed_pods: Sequence[Json] = ()
     """Pods of the same template that have ended, and been replaced."""
@@ -265,8 +268,11 @@ def rejected(seen: Observed) -> Finding | None:
 def mount_failed(seen: Observed) -> Finding | None:
     if any(container.state("waiting") is None for container in containers(seen.pods)):
         return None
-    failure = _warning(seen, "FailedAttachVolume") or _warning(seen, "FailedMount")
-    return advise(Reason.MountFailed, quote(failure)) if failure else None
+    for reason in _MOUNT_FAILURES:
+        events = [event for event in seen.warnings if event["reason"] == reason]
+        if any(rollout.age(event, seen.now) > _MOUNTING_TIME for event in events):
+            return advise(Reason.MountFailed, quote(events[0]["message"]))
+    return None
 
 
 def downloading(seen: Observed) -> Finding | None:
@@ -360,9 +366,9 @@ def _is_provisioning(seen: Observed, pod: Json, message: str) -> bool:
     return all_have_a_class and rollout.age(pod, seen.now) < _PROVISIONING_TIME
 
 
-def _warning(seen: Observed, reason: str, name: str | None = None) -> str | None:
+def _warning(seen: Observed, reason: str, name: str) -> str | None:
     matching = (event for event in seen.warnings if event["reason"] == reason)
-    return next((event["message"] for event in matching if name in (None, event["involvedObject"]["name"])), None)
+    return next((event["message"] for event in matching if event["involvedObject"]["name"] == name), None)
 
 
 def _bytes_done(log: str) -> int:

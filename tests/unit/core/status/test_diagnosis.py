@@ -168,6 +168,27 @@ def test_a_claim_that_is_about_to_be_created_gets_that_minute_too(words):
     assert reason(unplaced(message, age=61)) == "Unschedulable"
 
 
+def mount_warning(kind, message, age):
+    metadata = {"creationTimestamp": ago(age)}
+    return {"metadata": metadata, "reason": kind, "involvedObject": {"name": "pod"}, "message": message}
+
+
+@pytest.mark.parametrize("kind", ["FailedMount", "FailedAttachVolume"])
+def test_a_volume_gets_half_a_minute_from_its_first_failure(kind):
+    waiting = pod(fetch=WAITING)
+    assert reason(waiting, warnings=[mount_warning(kind, "failed to sync configmap cache", age=1)]) == "Scheduling"
+    assert reason(waiting, warnings=[mount_warning(kind, "failed to sync configmap cache", age=31)]) == "MountFailed"
+
+
+def test_a_volume_whose_error_changes_with_each_attempt_is_quoted_in_its_newest_words():
+    warnings = [mount_warning("FailedMount", "second attempt", age=1), mount_warning("FailedMount", "first", age=31)]
+    assert "second attempt" in diagnose(Observed([pod(fetch=WAITING)], warnings=warnings)).message
+
+
+def test_a_failed_mount_is_forgotten_once_a_container_has_run():
+    assert reason(pod(), warnings=[mount_warning("FailedMount", "not found", age=300)]) == "Loading"
+
+
 KILLED = {"lastState": {"terminated": {"exitCode": 137}}, "started": False}
 FAILED_TRIAL = f"{TRIAL_FAILED_LINE}: 404 no such route\n"
 
