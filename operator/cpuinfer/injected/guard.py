@@ -151,6 +151,9 @@ class Watchdog:
             # One step can take minutes, but only in an engine that is using the CPU.
             is_computing = time.monotonic() - computing_at < self.idle_seconds
             patience = self.idle_seconds + (self.step_seconds if is_computing else self.idle_seconds)
+            if self.frozen:
+                # Only progress ends a freeze. The preStop hook that follows one uses the container's CPU too.
+                patience = self.idle_seconds
             was_frozen, self.frozen = self.frozen, self.proven and silence > patience
             if self.frozen and not was_frozen:
                 report(f"{FROZEN_LINE} for {silence:.0f} s.")

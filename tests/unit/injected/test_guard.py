@@ -148,6 +148,20 @@ async def test_a_long_step_is_waited_for_only_while_the_engine_computes(engine, 
 
 
 @guarded
+async def test_the_cpu_time_of_the_stop_hook_does_not_make_a_frozen_engine_healthy(engine, http):
+    engine.guard.step_seconds = 3600
+    await until(http, "/health", 200)
+    engine.running.clear()
+    engine.computing = False
+    await until(http, "/health", 503)
+    engine.computing = True
+    await asyncio.sleep(0.3)
+    assert (await http.get("/health")).status_code == 503
+    engine.running.set()
+    await until(http, "/health", 200)
+
+
+@guarded
 async def test_a_drain_waits_for_requests_and_closes_their_connections(engine, http):
     request = functools.partial(http.get, "/v1/models", headers={"Authorization": "Bearer first"})
     engine.running.clear()
