@@ -1,18 +1,25 @@
 """Running programs and waiting for them."""
 
 import fcntl
+import secrets
 import shlex
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
+from itertools import cycle, islice
 from os import PathLike
 
 from testbed import CACHE
 
 Argument = str | PathLike[str]
+
+# The kernel may give a port of its own range to another socket before the caller listens on it.
+_PORTS = range(20_000, 30_000)
+# Each process starts elsewhere, so that two do not want the same port.
+_next_ports = islice(cycle(_PORTS), secrets.randbelow(len(_PORTS)), None)
 
 
 class Failure(Exception):
@@ -40,8 +47,13 @@ def wait_until(done: Callable[[], object], what: str, timeout: float = 60) -> No
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    ports: list[int] = []
+    for port in islice(_next_ports, len(_PORTS)):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise Failure(f"No port is free from {_PORTS[0]} to {_PORTS[-1]}.")
 
 
 @contextmanager
