@@ -72,7 +72,9 @@ def test_a_rejected_flag_keeps_one_reason_through_the_crash_loop(cluster, space)
         return status["restartCount"] and "running" not in status["state"]
 
     eventually(has_crashed_again, timeout=300)
-    assert [event["reason"] for event in served.warnings()] == ["UnrecognizedArgument"]
+    assert [event["reason"] for event in space.events("model") if event["type"] == "Warning"] == [
+        "UnrecognizedArgument"
+    ]
 
 
 def test_a_pod_that_is_deleted_while_vllm_loads_does_not_wait_for_its_grace_period(cluster, space):

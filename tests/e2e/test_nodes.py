@@ -51,6 +51,10 @@ def claim_uid(served):
     return served.space.get(kinds.CLAIM, f"{served.name}-cache")["metadata"]["uid"]
 
 
+def warnings(served):
+    return [event["reason"] for event in served.space.events(served.name) if event["type"] == "Warning"]
+
+
 def test_two_replicas_on_two_nodes_lose_no_request_in_a_drain_or_a_scale_down(cluster, space):
     spread = {
         "maxSkew": 1,
@@ -121,7 +125,7 @@ def test_a_drain_moves_a_lone_replica_and_its_claim_with_nobody_acting(cluster, 
     drain(cluster)
     wait_until_it_serves_on(mover, "node1")
     assert claim_uid(mover) == before
-    assert mover.warnings() == []
+    assert warnings(mover) == []
 
 
 def test_a_change_of_node_selector_names_the_strategy_that_completes_it(cluster, mover):

@@ -80,11 +80,6 @@ class Served(Reachable):
     def reason(self, reason):
         return self.space.reason(self.name, reason, timeout=START_SECONDS)
 
-    def warnings(self):
-        events = [event for event in self.space.events(self.name) if event["type"] == "Warning"]
-        # The pods of another file may have held the node's CPUs for a while.
-        return [event for event in events if "Insufficient cpu" not in event["message"]]
-
     def edit(self, **spec):
         self.space.edit(self.name, spec)
 
