@@ -1,4 +1,7 @@
-"""The helper image, in a registry that needs a password."""
+"""The helper image, in a registry that needs a password or is slow."""
+
+import socket
+from contextlib import contextmanager
 
 import pytest
 
@@ -22,15 +25,32 @@ def private_image(cluster):
         cluster.run(*CTR, "images", "remove", image)
 
 
+@contextmanager
+def chart_values(cluster, values):
+    options = (f"--namespace={OPERATOR_NAMESPACE}", "--wait", "--timeout=3m", "--force-conflicts")
+    chart = ROOT / "charts/cpuinfer"
+    cluster.run("helm", "upgrade", "cpuinfer", chart, "--reuse-values", f"--set-string={values}", *options)
+    try:
+        yield
+    finally:
+        cluster.run("helm", "rollback", "cpuinfer", *options)
+
+
 @pytest.fixture
 def registry(cluster, private_image):
     """With the operator set to take its helper from there."""
     registry, image = private_image
-    options = (f"--namespace={OPERATOR_NAMESPACE}", "--wait", "--timeout=3m", "--force-conflicts")
-    values = f"--set-string=helperImage={image},helperPullSecrets[0]=helper-login"
-    cluster.run("helm", "upgrade", "cpuinfer", ROOT / "charts/cpuinfer", "--reuse-values", values, *options)
-    yield registry
-    cluster.run("helm", "rollback", "cpuinfer", *options)
+    with chart_values(cluster, f"helperImage={image},helperPullSecrets[0]=helper-login"):
+        yield registry
+
+
+@pytest.fixture
+def silent_registry(cluster, space):
+    """The helper comes from a port that never answers. It closes before `space`, whose pod cannot end during a pull."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        image = f"127.0.0.1:{listener.getsockname()[1]}/helper:1"
+        with chart_values(cluster, f"helperImage={image}"):
+            yield
 
 
 def test_it_is_pulled_once_the_namespace_has_the_secret_that_the_advice_names(cluster, registry, space):
@@ -44,3 +64,15 @@ def test_it_is_pulled_once_the_namespace_has_the_secret_that_the_advice_names(cl
     served.reason("Loading")
     pulls = [event["message"] for event in space.list(kinds.EVENT) if event["reason"] == "Pulled"]
     assert any(f'Successfully pulled image "{registry.host}/helper:1"' in message for message in pulls)
+
+
+def test_a_mount_that_succeeds_at_last_is_not_blamed_for_a_slow_pull(cluster, silent_registry, space):
+    pod = {
+        "volumes": [{"name": "more", "configMap": {"name": "late"}}],
+        "volumeMounts": [{"name": "more", "mountPath": "/more"}],
+    }
+    served = Served(cluster, space, "model", pod=pod)
+    served.reason("MountFailed")
+    space.create(kinds.CONFIG_MAP, "late")
+    space.reason("model", "Scheduling", timeout=120)
+    assert "Pulling" in [event["reason"] for event in space.list(kinds.EVENT)]

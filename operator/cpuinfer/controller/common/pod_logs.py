@@ -39,14 +39,14 @@ class PodLogs:
         pending = [pod for pod in pods if pod.get("status", {}).get("phase") == "Pending"]
         names = sorted({name for pod in pending for name in rollout.claim_names(pod)})
         claims = [claim for name in names if (claim := await self._kube.get(kinds.CLAIM, namespace, name))]
-        warnings = [event for subject in (*pending, *claims) for event in await self.warnings(subject)]
+        events = [event for subject in (*pending, *claims) for event in await self.events(subject)]
         neighbourhood = await read_neighbourhood(self._kube, namespace, pods)
-        return Observed(pods, exit_logs, running_logs, claims, warnings, neighbourhood)
+        return Observed(pods, exit_logs, running_logs, claims, events, neighbourhood)
 
-    async def warnings(self, subject: Json) -> list[Json]:
-        """Returns the Warning events of an object, newest first."""
+    async def events(self, subject: Json) -> list[Json]:
+        """Returns the events of an object, newest first."""
         metadata = subject["metadata"]
-        selector = f"involvedObject.uid={metadata['uid']},type=Warning"
+        selector = f"involvedObject.uid={metadata['uid']}"
         events = await self._kube.list(kinds.EVENT, metadata["namespace"], fieldSelector=selector)
         return sorted(events, key=lambda event: event.get("lastTimestamp") or "", reverse=True)
 

@@ -27,7 +27,7 @@ async def finished_pod(scope: Scope, manifest: Json) -> Json | None:
         return None
 
     pod_logs = scope.context.shared.pod_logs
-    refusals = [] if pods else [event for event in await pod_logs.warnings(job) if event["reason"] == "FailedCreate"]
+    refusals = [] if pods else [event for event in await pod_logs.events(job) if event.get("reason") == "FailedCreate"]
     seen = await pod_logs.gather(scope.service.namespace, pods)
     if finding := diagnosis.fault(replace(seen, creation_failure=refusals[0]["message"] if refusals else None)):
         raise finding.to_problem()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import product
 from typing import NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -37,6 +38,8 @@ _PROVISIONING_TIME = timedelta(minutes=1)
 # A kubelet often fails a first mount, while its cache of ConfigMaps fills or a new node's CSI driver registers.
 _MOUNTING_TIME = timedelta(seconds=30)
 _MOUNT_FAILURES = ("FailedAttachVolume", "FailedMount")
+# No event says that a mount has succeeded, but the kubelet takes these steps only afterwards.
+_AFTER_MOUNTING = ("Pulling", "Pulled", "FailedCreatePodSandBox")
 # A rejected pod stays until it is collected, long after its cause may have gone.
 _REJECTION_TIME = timedelta(minutes=10)
 _HELPER_CONTAINERS = (FETCH_CONTAINER, SIDECAR, Gateway.COMPONENT, *front.COMPONENTS)
@@ -95,8 +98,8 @@ class Observed:
     exit_logs: Mapping[tuple[str, str], str] = field(default_factory=dict)
     running_logs: Mapping[tuple[str, str], str] = field(default_factory=dict)
     claims: Sequence[Json] = ()
-    warnings: Sequence[Json] = ()
-    """Warning events of the pods, their claims and their Job, each object's newest first."""
+    events: Sequence[Json] = ()
+    """The events of the pending pods and of their claims, each object's newest first."""
     neighbourhood: relocation.Neighbourhood = field(default_factory=relocation.Neighbourhood)
     failed_pods: Sequence[Json] = ()
     """Pods of the same template that have ended, and been replaced."""
@@ -225,7 +228,7 @@ def claim_unbound(seen: Observed) -> Finding | None:
     blamed = "volumeclaim" in failures or "volumes to" in failures
     for claim in seen.claims:
         name = claim["metadata"]["name"]
-        failure = _warning(seen, "ProvisioningFailed", name)
+        failure = next((event["message"] for event in _events(seen, claim, "ProvisioningFailed")), None)
         if claim.get("status", {}).get("phase") == "Pending" and (blamed or failure):
             storage_class = claim["spec"].get("storageClassName")
             cause = f"class {storage_class} has given it no volume." if storage_class else "it has no storage class."
@@ -266,12 +269,11 @@ def rejected(seen: Observed) -> Finding | None:
 
 
 def mount_failed(seen: Observed) -> Finding | None:
-    if any(container.state("waiting") is None for container in containers(seen.pods)):
-        return None
-    for reason in _MOUNT_FAILURES:
-        events = [event for event in seen.warnings if event["reason"] == reason]
-        if any(rollout.age(event, seen.now) > _MOUNTING_TIME for event in events):
-            return advise(Reason.MountFailed, quote(events[0]["message"]))
+    unmounted = [pod for pod in seen.pods if not _has_mounted(seen, pod)]
+    for pod, reason in product(unmounted, _MOUNT_FAILURES):
+        failures = _events(seen, pod, reason)
+        if any(rollout.age(failure, seen.now) > _MOUNTING_TIME for failure in failures):
+            return advise(Reason.MountFailed, quote(failures[0]["message"]))
     return None
 
 
@@ -366,9 +368,14 @@ def _is_provisioning(seen: Observed, pod: Json, message: str) -> bool:
     return all_have_a_class and rollout.age(pod, seen.now) < _PROVISIONING_TIME
 
 
-def _warning(seen: Observed, reason: str, name: str) -> str | None:
-    matching = (event for event in seen.warnings if event["reason"] == reason)
-    return next((event["message"] for event in matching if event["involvedObject"]["name"] == name), None)
+def _has_mounted(seen: Observed, pod: Json) -> bool:
+    has_run = any(container.state("waiting") is None for container in containers([pod]))
+    return has_run or any(_events(seen, pod, reason) for reason in _AFTER_MOUNTING)
+
+
+def _events(seen: Observed, subject: Json, reason: str) -> list[Json]:
+    about_it = (event for event in seen.events if event["involvedObject"]["name"] == subject["metadata"]["name"])
+    return [event for event in about_it if event.get("reason") == reason]
 
 
 def _bytes_done(log: str) -> int:

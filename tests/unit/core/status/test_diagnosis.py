@@ -153,7 +153,7 @@ def test_a_provisioner_gets_a_minute_before_its_claim_is_called_unbound():
 
 def test_a_claim_without_a_class_or_whose_provisioning_failed_is_unbound_at_once():
     failed = {"reason": "ProvisioningFailed", "involvedObject": {"name": "cache"}, "message": "No such class."}
-    assert reason(unplaced(UNBOUND, age=1), claims=[claim()], warnings=[failed]) == "ClaimUnbound"
+    assert reason(unplaced(UNBOUND, age=1), claims=[claim()], events=[failed]) == "ClaimUnbound"
     assert reason(unplaced(UNBOUND, age=1), claims=[claim(storage_class=None)]) == "ClaimUnbound"
 
 
@@ -168,25 +168,38 @@ def test_a_claim_that_is_about_to_be_created_gets_that_minute_too(words):
     assert reason(unplaced(message, age=61)) == "Unschedulable"
 
 
-def mount_warning(kind, message, age):
+def event(kind, message, age, about="pod"):
     metadata = {"creationTimestamp": ago(age)}
-    return {"metadata": metadata, "reason": kind, "involvedObject": {"name": "pod"}, "message": message}
+    return {"metadata": metadata, "reason": kind, "involvedObject": {"name": about}, "message": message}
 
 
 @pytest.mark.parametrize("kind", ["FailedMount", "FailedAttachVolume"])
 def test_a_volume_gets_half_a_minute_from_its_first_failure(kind):
     waiting = pod(fetch=WAITING)
-    assert reason(waiting, warnings=[mount_warning(kind, "failed to sync configmap cache", age=1)]) == "Scheduling"
-    assert reason(waiting, warnings=[mount_warning(kind, "failed to sync configmap cache", age=31)]) == "MountFailed"
+    assert reason(waiting, events=[event(kind, "failed to sync configmap cache", age=1)]) == "Scheduling"
+    assert reason(waiting, events=[event(kind, "failed to sync configmap cache", age=31)]) == "MountFailed"
 
 
 def test_a_volume_whose_error_changes_with_each_attempt_is_quoted_in_its_newest_words():
-    warnings = [mount_warning("FailedMount", "second attempt", age=1), mount_warning("FailedMount", "first", age=31)]
-    assert "second attempt" in diagnose(Observed([pod(fetch=WAITING)], warnings=warnings)).message
+    events = [event("FailedMount", "second attempt", age=1), event("FailedMount", "first", age=31)]
+    assert "second attempt" in diagnose(Observed([pod(fetch=WAITING)], events=events)).message
 
 
 def test_a_failed_mount_is_forgotten_once_a_container_has_run():
-    assert reason(pod(), warnings=[mount_warning("FailedMount", "not found", age=300)]) == "Loading"
+    assert reason(pod(), events=[event("FailedMount", "not found", age=300)]) == "Loading"
+
+
+@pytest.mark.parametrize("next_step", ["Pulling", "Pulled", "FailedCreatePodSandBox"])
+def test_a_failed_mount_is_forgotten_once_the_kubelet_has_gone_on(next_step):
+    events = [event(next_step, "", age=299), event("FailedMount", "failed to sync configmap cache", age=300)]
+    assert reason(pod(fetch=WAITING), events=events) == "Scheduling"
+
+
+@pytest.mark.parametrize("fetch", [WAITING, RUNNING])
+def test_one_pods_progress_hides_no_failed_mount_of_another(fetch):
+    ahead = pod(fetch=fetch) | {"metadata": {"name": "ahead"}}
+    events = [event("Pulling", "", age=60, about="ahead"), event("FailedAttachVolume", "Multi-Attach error", age=60)]
+    assert reason(ahead, pod(fetch=WAITING), events=events) == "MountFailed"
 
 
 KILLED = {"lastState": {"terminated": {"exitCode": 137}}, "started": False}
