@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from cpuinfer.adapters.openai import FULL_LENGTH
 from cpuinfer.api import kinds
 from support.api import eventually
 from support.load import continuous_load, stream
@@ -73,7 +74,7 @@ def test_its_metrics_count_tokens_latency_and_idleness(served, engine):
 
 
 def test_a_client_that_hangs_up_stops_the_generation(served, engine):
-    request = {"model": served.model, "prompt": "Once", "max_tokens": 8000, "ignore_eos": True, "stream": True}
+    request = {"model": served.model, "prompt": "Once", "max_tokens": 8000, "stream": True} | FULL_LENGTH
     with served.http() as http, http.stream("POST", "/v1/completions", json=request) as response:
         lines = response.iter_lines()
         next(lines)
@@ -131,7 +132,7 @@ def test_a_rollout_drops_nothing_and_a_warm_start_needs_no_network(served):
 @pytest.mark.slow
 def test_a_deleted_pod_finishes_its_stream_and_then_goes(served):
     (pod,) = served.pods()
-    request = {"model": served.model, "prompt": "Once", "max_tokens": 400, "ignore_eos": True, "stream": True}
+    request = {"model": served.model, "prompt": "Once", "max_tokens": 400, "stream": True} | FULL_LENGTH
     request["stream_options"] = {"include_usage": True}
     with served.http() as http, http.stream("POST", "/v1/completions", json=request) as response:
         lines = response.iter_lines()

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 from openai import OpenAI
 
+from cpuinfer.adapters.openai import FULL_LENGTH
 from cpuinfer.api import kinds
 from cpuinfer.api.gateway import Gateway
 from cpuinfer.core.cluster import Cluster
@@ -102,7 +103,7 @@ def test_rag_and_a_transcription_through_one_url(gateway, outside, tmp_path):
 def check_counts(gateway, outside, served):
     """Each prompt starts with another token, so that none is cached."""
     counters = ENGINES_COUNTERS[served.plan["engine"]]
-    asked = {"model": served.name, "max_tokens": 5, "extra_body": {"ignore_eos": True}}
+    asked = {"model": served.name, "max_tokens": 5, "extra_body": FULL_LENGTH}
 
     def both_agree():
         before = usage(gateway, served.name), [served.metric(counter) for counter in counters]
@@ -158,7 +159,7 @@ def test_a_key_has_only_its_models_and_opens_no_service(gateway, services):
 
 
 def test_a_revoked_key_fails_while_anothers_stream_goes_on_until_it_hangs_up(gateway, services):
-    request = {"model": "blue", "prompt": "Once", "max_tokens": 4000, "ignore_eos": True, "stream": True}
+    request = {"model": "blue", "prompt": "Once", "max_tokens": 4000, "stream": True} | FULL_LENGTH
     pods = [pod["metadata"]["uid"] for pod in gateway.pods()]
     with (
         gateway.used_by("leaver").http() as leaver,

@@ -1,5 +1,6 @@
 """What is particular to llama.cpp, with real pods: its API, its plan, its sources and its failures."""
 
+import asyncio
 import json
 import math
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 from openai import BadRequestError
 
+from cpuinfer.adapters.openai import FULL_LENGTH, open_client
 from cpuinfer.api import kinds
 from cpuinfer.api.quantity import MIB
 from support.api import eventually
@@ -116,7 +118,7 @@ def test_the_plan_is_what_llamacpp_does(served):
 
 def test_requests_that_fill_or_exceed_their_context_fail_no_other(served):
     def ask(prompt_tokens, max_tokens):
-        body = {"prompt": [1000 + max_tokens] * prompt_tokens, "max_tokens": max_tokens, "ignore_eos": True}
+        body = {"prompt": [1000 + max_tokens] * prompt_tokens, "max_tokens": max_tokens} | FULL_LENGTH
         with served.http() as http:
             return http.post("/v1/completions", json=body)
 
@@ -126,6 +128,18 @@ def test_requests_that_fill_or_exceed_their_context_fail_no_other(served):
         assert stream(http, served.model, 40) == 40
     assert {answer.result().json()["choices"][0]["finish_reason"] for answer in full} == {"length"}
     assert (too_long.result().status_code, too_large.result().status_code) == (400, 413)
+
+
+def test_bench_times_a_prompt_that_the_model_would_answer_with_a_stray_byte(served):
+    # The last token is part of a character, and the likeliest next one is a byte that does not fit it.
+    prompt = [820, 915, 301, 793, 515, 648, 772, 321]
+
+    async def timed(url):
+        async with open_client(url, served.model, served.connection["OPENAI_API_KEY"]) as client:
+            return await client.time_completion(prompt, 16)
+
+    with served.http() as http:
+        assert asyncio.run(timed(str(http.base_url))).tokens == 16
 
 
 def test_the_last_model_becomes_the_draft_of_the_next_without_a_download(cluster, space):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import httpx2
 
+from cpuinfer.adapters.openai import FULL_LENGTH
 from support.api import eventually
 
 _LONGEST_SECONDS = 900
@@ -15,7 +16,7 @@ _LONGEST_SECONDS = 900
 
 def stream(http, model, tokens):
     """The number of tokens that arrived. A stream that was cut still ends in [DONE], so they have to be counted."""
-    request = {"model": model, "prompt": "Once upon a time", "max_tokens": tokens, "ignore_eos": True, "stream": True}
+    request = {"model": model, "prompt": "Once upon a time", "max_tokens": tokens, "stream": True} | FULL_LENGTH
     with http.stream("POST", "/v1/completions", json=request | {"stream_options": {"include_usage": True}}) as response:
         response.raise_for_status()
         events = [json.loads(line[5:]) for line in response.iter_lines() if line.startswith("data: {")]
@@ -24,7 +25,7 @@ def stream(http, model, tokens):
 
 def ask(http, model, tokens):
     """The number of tokens in an answer that is not streamed."""
-    request = {"model": model, "prompt": "Once upon a time", "max_tokens": tokens, "ignore_eos": True}
+    request = {"model": model, "prompt": "Once upon a time", "max_tokens": tokens} | FULL_LENGTH
     return http.post("/v1/completions", json=request).raise_for_status().json()["usage"]["completion_tokens"]
 
 

@@ -19,6 +19,13 @@ from cpuinfer.api.base import Json
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=15, sock_read=900)
 _METRICS_TIMEOUT = aiohttp.ClientTimeout(total=10)
 
+FULL_LENGTH = {"ignore_eos": True, "grammar": "root ::= .*"}
+"""The fields that make an answer as long as `max_tokens`, whatever the prompt.
+
+Older builds of llama.cpp fail a request whose answer is not UTF-8. The grammar allows any text that is, and vLLM
+ignores it.
+"""
+
 
 class RequestFailed(Exception):
     """A request failed."""
@@ -83,7 +90,7 @@ class ModelClient:
             return str(answer["text"])
 
     async def time_completion(self, prompt: list[int], tokens: int) -> Timing:
-        request = {"prompt": prompt, "max_tokens": tokens, "ignore_eos": True, "temperature": 0}
+        request = {"prompt": prompt, "max_tokens": tokens, "temperature": 0} | FULL_LENGTH
         arrivals, produced, sent = [], 0, time.perf_counter()
         async for event in self._stream("/v1/completions", request | {"stream_options": {"include_usage": True}}):
             if event["choices"]:
