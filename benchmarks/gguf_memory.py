@@ -9,7 +9,6 @@ from functools import partial
 from benchmarks.contenders import arena, resources
 from benchmarks.figures import Table
 from benchmarks.models import SIZES
-from cpuinfer.adapters.openai import FULL_LENGTH
 from cpuinfer.api import quantity
 from cpuinfer.api.quantity import MIB
 from support.memory import sampled_memory
@@ -26,7 +25,7 @@ def fill(served: Served) -> None:
     slots, context = served.plan["maxNumSeqs"], served.plan["maxModelLen"]
     prompt = random.choices(range(200, 20_000), k=context - 16)
     with served.http() as http:
-        request = {"prompt": prompt, "n": slots, "max_tokens": 32} | FULL_LENGTH
+        request = {"prompt": prompt, "n": slots, "max_tokens": 32, "ignore_eos": True}
         http.post("/v1/completions", json=request, timeout=3600).raise_for_status()
     held = re.findall(r"release: id +(\d+) .* n_tokens = (\d+)", served.log())
     if len({slot for slot, tokens in held if int(tokens) >= context - 1}) != slots:

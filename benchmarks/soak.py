@@ -10,7 +10,6 @@ import httpx2
 
 from benchmarks.contenders import Contender, arena, planned_gguf
 from benchmarks.figures import Table
-from cpuinfer.adapters.openai import FULL_LENGTH
 from cpuinfer.api.quantity import MIB
 from testbed.providers import current
 
@@ -32,7 +31,8 @@ def keep_asking(server: Contender, deadline: float) -> tuple[int, int]:
             request = {"prompt": random.choices(range(200, 40_000), k=random.randint(50, 600)), "max_tokens": 8}
             is_answered = False
             with suppress(httpx2.TransportError):
-                is_answered = http.post("/v1/completions", json=request | FULL_LENGTH).is_success
+                # Random tokens can end in half a character, which llama-server's chat parser answers with 500.
+                is_answered = http.post("/v1/completions", json=request | {"grammar": "root ::= [a-z ]+"}).is_success
             answered, failed = answered + is_answered, failed + (not is_answered)
             time.sleep(0 if is_answered else 2)
     return answered, failed

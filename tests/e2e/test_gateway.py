@@ -103,7 +103,8 @@ def test_rag_and_a_transcription_through_one_url(gateway, outside, tmp_path):
 def check_counts(gateway, outside, served):
     """Each prompt starts with another token, so that none is cached."""
     counters = ENGINES_COUNTERS[served.plan["engine"]]
-    asked = {"model": served.name, "max_tokens": 5, "extra_body": FULL_LENGTH}
+    # The answer repeats one ordinary token, so that no prompt leads to an early end or to bytes that are not text.
+    asked = {"model": served.name, "max_tokens": 5, "logit_bias": {"1000": 100}}
 
     def both_agree():
         before = usage(gateway, served.name), [served.metric(counter) for counter in counters]

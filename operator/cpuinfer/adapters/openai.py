@@ -19,12 +19,12 @@ from cpuinfer.api.base import Json
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=15, sock_read=900)
 _METRICS_TIMEOUT = aiohttp.ClientTimeout(total=10)
 
-FULL_LENGTH = {"ignore_eos": True, "grammar": "root ::= .*"}
-"""The fields that make an answer as long as `max_tokens`, whatever the prompt.
+FULL_LENGTH = {"ignore_eos": True, "temperature": 0}
+"""The fields that make an answer as long as `max_tokens`, and the same each time."""
 
-Older builds of llama.cpp fail a request whose answer is not UTF-8. The grammar allows any text that is, and vLLM
-ignores it.
-"""
+# What older builds of llama.cpp say of an answer that is not UTF-8, and a grammar that allows any answer that is.
+_NOT_TEXT = "Failed to parse input"
+_ONLY_TEXT = {"grammar": "root ::= .*"}
 
 
 class RequestFailed(Exception):
@@ -90,16 +90,14 @@ class ModelClient:
             return str(answer["text"])
 
     async def time_completion(self, prompt: list[int], tokens: int) -> Timing:
-        request = {"prompt": prompt, "max_tokens": tokens, "temperature": 0} | FULL_LENGTH
-        arrivals, produced, sent = [], 0, time.perf_counter()
-        async for event in self._stream("/v1/completions", request | {"stream_options": {"include_usage": True}}):
-            if event["choices"]:
-                arrivals.append(time.perf_counter() - sent)
-            if event.get("usage"):
-                produced = event["usage"]["completion_tokens"]
-        if not arrivals or not produced:
-            raise Refused("The service sent an answer with no tokens.")
-        return Timing(arrivals[0], arrivals[-1], produced)
+        request = {"prompt": prompt, "max_tokens": tokens} | FULL_LENGTH
+        try:
+            return await self._time_stream(request)
+        except Refused as error:
+            if _NOT_TEXT not in str(error):
+                raise
+        # Newer builds refuse a grammar beside ignore_eos, so the first attempt cannot have one.
+        return await self._time_stream(request | _ONLY_TEXT | {"cache_prompt": False})
 
     async def wake(self) -> None:
         """Returns when a sleeping service has a replica. Without the query, its waker would answer."""
@@ -116,6 +114,17 @@ class ModelClient:
         for family in await self.metric_families():
             totals.update({family.name: sum(sample.value for sample in family.samples)})
         return totals
+
+    async def _time_stream(self, request: Json) -> Timing:
+        arrivals, produced, sent = [], 0, time.perf_counter()
+        async for event in self._stream("/v1/completions", request | {"stream_options": {"include_usage": True}}):
+            if event["choices"]:
+                arrivals.append(time.perf_counter() - sent)
+            if event.get("usage"):
+                produced = event["usage"]["completion_tokens"]
+        if not arrivals or not produced:
+            raise Refused("The service sent an answer with no tokens.")
+        return Timing(arrivals[0], arrivals[-1], produced)
 
     async def _stream(self, path: str, request: Json) -> AsyncGenerator[Json]:
         finished = False
