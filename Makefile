@@ -6,7 +6,7 @@ BIN     := .venv/bin
 VENV    := .venv/.installed
 TESTBED := PYTHONPATH=hack $(BIN)/python -m testbed
 
-.PHONY: help demo demo-gguf demo-down test test-full test-unit test-fetch test-api test-older-vllm test-newer-llamacpp test-kv-sizes bench lint generate constraints image
+.PHONY: help demo demo-gguf demo-down check test test-full test-unit test-fetch test-api test-older-vllm test-newer-llamacpp test-kv-sizes bench lint generate constraints image
 .NOTPARALLEL:
 
 help:
@@ -20,6 +20,8 @@ demo-gguf: $(VENV) ## The same with llama.cpp, which is quick and suits a small 
 
 demo-down: $(VENV) ## Remove the local cluster
 	@$(TESTBED) down
+
+check: lint test-unit ## Lint, types and the unit tests, in about a minute
 
 test: lint test-unit test-fetch test-api ## Lint, then every tier of tests
 	$(TESTBED) e2e

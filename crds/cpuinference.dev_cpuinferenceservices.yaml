@@ -830,6 +830,9 @@ spec:
                   task:
                     description: What the model serves.
                     type: string
+                  weights:
+                    description: A hash of the model's files. Services with the same one run the same model.
+                    type: string
                   maxModelLen:
                     description: The longest request, in tokens.
                     type: integer

@@ -852,6 +852,10 @@ spec:
                   task:
                     description: What the model serves.
                     type: string
+                  weights:
+                    description: A hash of the model's files. Services with the same
+                      one run the same model.
+                    type: string
                 required:
                 - modelName
                 - task

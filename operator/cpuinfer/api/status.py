@@ -81,6 +81,8 @@ class Offer(Model):
     """The names of its adapters."""
     task: str
     """What the model serves."""
+    weights: str | None = None
+    """A hash of the model's files. Services with the same one run the same model."""
     max_model_len: int
     """The longest request, in tokens."""
     batch: int

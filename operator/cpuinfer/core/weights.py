@@ -43,6 +43,11 @@ class Weights(Model):
         return Pin(uri=self.uri, revision=self.revision, gguf=self.gguf, resolved=self.listing.revision)
 
     @property
+    def content(self) -> list[str]:
+        """What tells these files from others: their digests, or else their place and pin."""
+        return sorted(file.digest or f"{self.uri}@{self.listing.revision}/{file.path}" for file in self.listing.files)
+
+    @property
     def cached_bytes(self) -> int:
         """The bytes that it takes up in the cache. A model on a claim is read where it is."""
         return 0 if self.source.scheme == "pvc" else sum(file.size for file in self.listing.files)

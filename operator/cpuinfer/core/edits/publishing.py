@@ -13,6 +13,7 @@ from cpuinfer.core.edits.rendering import RenderedPod
 from cpuinfer.core.engines.registry import ENGINES
 from cpuinfer.core.objects import secrets
 from cpuinfer.core.objects.front import Listed
+from cpuinfer.core.objects.meta import digest
 from cpuinfer.core.pod_contract import checks_keys
 
 
@@ -39,6 +40,7 @@ def offer(spec: Spec, serving: RenderedPod) -> Offer:
         model_name=serving.model_name,
         adapters=[adapter.name for adapter in recorded.model.adapters],
         task=serving.task,
+        weights=digest(serving.weights[0].content),
         max_model_len=serving.plan.max_model_len,
         batch=batch,
         hold_seconds=quantity.seconds(spec.expose.timeout) if spec.can_sleep else None,
