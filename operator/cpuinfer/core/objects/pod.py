@@ -8,6 +8,7 @@ from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.sources import CLAIMS_ROOT, ORDER_VARIABLE, FetchOrder
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.objects.meta import compact, digest, labels, literal
+from cpuinfer.core.objects.proxy import download_variables
 from cpuinfer.core.objects.secrets import SHARED_TOKEN_KEY, token_copy_name
 from cpuinfer.core.planning.placement import REQUIRED
 from cpuinfer.core.pod_contract import FILES
@@ -172,13 +173,13 @@ def fetch_container(
     if model.s3:
         order = order.model_copy(update={"s3_endpoint": model.s3.endpoint, "s3_region": model.s3.region})
     env = {ORDER_VARIABLE: order.model_dump_json(by_alias=True, exclude_none=True), "HOME": "/tmp"}
-    env |= settings.download_env
+    variables = download_variables(service, settings)
     mounts = [*mounts, *source_mounts(service)]
     if settings.ca_bundle:
-        env["CPUINFER_CA_BUNDLE"] = f"{FILES}/{CA_BUNDLE_FILE}"
+        variables.append({"name": "CPUINFER_CA_BUNDLE", "value": f"{FILES}/{CA_BUNDLE_FILE}"})
         mounts.append({"name": "files", "mountPath": FILES, "readOnly": True})
     if _credentials(service, "oci"):
-        env["CPUINFER_DOCKER_CONFIG"] = f"{_REGISTRY_CREDENTIALS}/.dockerconfigjson"
+        variables.append({"name": "CPUINFER_DOCKER_CONFIG", "value": f"{_REGISTRY_CREDENTIALS}/.dockerconfigjson"})
         mounts.append({"name": "registry", "mountPath": _REGISTRY_CREDENTIALS, "readOnly": True})
 
     secrets = []
@@ -194,7 +195,7 @@ def fetch_container(
         "name": FETCH_CONTAINER,
         "image": settings.helper_image,
         "command": ["python", "-m", "cpuinfer.fetch", verb],
-        "env": secrets,
+        "env": [*variables, *secrets],
         "resources": {"requests": resources, "limits": resources | {"cpu": cpu_limit or cpu}},
     }
     return container(service, env, mounts, fields)
