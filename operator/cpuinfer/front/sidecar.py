@@ -19,10 +19,12 @@ from cpuinfer.front.relay import Refusal
 from cpuinfer.front.room import Room
 from cpuinfer.injected import guard
 
+# For a model without a chat template, llama-server would put these into ChatML, which the model may not know.
+CHAT_PATHS = ("/v1/chat/completions", "/v1/responses", "/v1/messages", "/v1/messages/count_tokens")
 # llama-server lets any key use its other routes, which read or change what all clients share.
 INFERENCE_PATHS = (
-    *("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages", "/v1/messages/count_tokens"),
-    *("/v1/embeddings", "/v1/rerank", "/rerank", "/infill", "/tokenize", "/detokenize"),
+    *CHAT_PATHS,
+    *("/v1/completions", "/v1/embeddings", "/v1/rerank", "/rerank", "/infill", "/tokenize", "/detokenize"),
 )
 MOST_REQUESTS = 256
 MOST_BYTES = 64 * 2**20
@@ -126,6 +128,9 @@ class Sidecar:
         with self.load.counting(), Connection.of(request).protected(), self._bodies.holding() as body:
             await self._receive(request, body)
             request_limits.check(body, self._options.name, self._options.context)
+            if self._options.no_chat_template and request.path in CHAT_PATHS:
+                message = "This model has no chat template. Use /v1/completions, or have model.chatTemplate set."
+                raise Refusal(HTTPStatus.BAD_REQUEST, message)
             # A request that waits here costs its body. In the engine it would cost a thread and its tokens.
             async with self._turns:
                 return await self._pass_on(request, body, began)
@@ -178,6 +183,7 @@ def parser() -> argparse.ArgumentParser:
     parser.add_argument("--largest-body", type=int, required=True, help="In bytes.")
     parser.add_argument("--progress-metric", required=True, help="A counter that rises while the engine works.")
     parser.add_argument("--running-metric", required=True, help="A gauge of the requests that it computes.")
+    parser.add_argument("--no-chat-template", action="store_true", help="Refuse the requests that need one.")
     return parser
 
 

@@ -95,6 +95,8 @@ def sidecar(blueprint: Blueprint, service: str) -> SidecarPlan:
         f"--progress-metric={_PROGRESS_METRIC}",
         f"--running-metric={RUNNING_METRIC}",
     ]
+    if not blueprint.has_chat_template:
+        args.append("--no-chat-template")
     env = guard_variables(blueprint.model_name, model.task, blueprint.step_seconds, blueprint.spec.auth.enabled)
     return SidecarPlan(args, env)
 

@@ -20,8 +20,7 @@ class LlamaCpp:
     title = "llama.cpp"
     root_note = ""
     no_template_note = (
-        "The GGUF has no chat template, so chat requests are put into ChatML, which the model may not know. "
-        "Set model.chatTemplate for them."
+        "The GGUF has no chat template, and chat requests are refused without one. Set model.chatTemplate."
     )
     takes_prefix_router = False
     usual_batch = USUAL_SLOTS

@@ -55,6 +55,7 @@ class Extras:
     checkpoints: int
     flash_attention: bool
     without_projector: bool
+    names_chat_template: bool
     pooling: str | None
     draft_key_type: str
     draft_value_type: str
@@ -91,6 +92,7 @@ def read_extras(arguments: list[str]) -> Extras:
         checkpoints=_count(_CHECKPOINTS, value_of(_CHECKPOINTS), _USUAL_CHECKPOINTS),
         flash_attention=value_of(_FLASH_ATTENTION) not in ("off", "disabled", "false", "0"),
         without_projector=value_of(("--no-mmproj", "--no-mmproj-auto")) is not None,
+        names_chat_template=bool(value_of(("--chat-template",))),
         pooling=value_of(("--pooling",)),
         draft_key_type=_cache_type(_DRAFT_KEY_TYPE, value_of(_DRAFT_KEY_TYPE)),
         draft_value_type=_cache_type(_DRAFT_VALUE_TYPE, value_of(_DRAFT_VALUE_TYPE)),

@@ -15,7 +15,7 @@ from cpuinfer.core.engines.llamacpp.draft import check_draft
 from cpuinfer.core.engines.llamacpp.extra_args import read_extras
 from cpuinfer.core.engines.llamacpp.facts import Facts
 from cpuinfer.core.engines.llamacpp.memory import Memory, Model, size_memory
-from cpuinfer.core.engines.llamacpp.tasks import choose_task, task_notes
+from cpuinfer.core.engines.llamacpp.tasks import choose_task
 from cpuinfer.core.planning.placement import Placement, choose_architecture, place
 from cpuinfer.core.planning.resources import container_resources, default_cpu_request, given_cpus
 from cpuinfer.core.settings import Settings
@@ -57,6 +57,11 @@ class Blueprint:
         return self.spec.model.name or self.weights.source.default_name
 
     @property
+    def has_chat_template(self) -> bool:
+        given = self.spec.model.chat_template or self.model.extras.names_chat_template
+        return bool(given) or not self.weights.listing.lacks_chat_template
+
+    @property
     def resources(self) -> dict[str, dict[str, str]]:
         cpus, memory = (self.compute.request, self.compute.limit), (self.memory.request, self.memory.limit)
         return container_resources(self.spec, cpus, memory, guaranteed=False)
@@ -82,7 +87,8 @@ class Blueprint:
     def summary(self) -> Plan:
         """Returns the plan as the status shows it."""
         resources, memory, task = self.resources, self.memory, self.model.task
-        notes = [self.runtime.note, self._file_note(), *task_notes(self.model.facts, task)]
+        task_note = [] if task == "generate" else [f"The task is {task}; model.task changes it."]
+        notes = [self.runtime.note, self._file_note(), *task_note]
         return Plan(
             revision=self.weights.listing.revision,
             task=task,

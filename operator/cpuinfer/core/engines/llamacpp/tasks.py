@@ -45,17 +45,23 @@ def choose_task(facts: Facts, given: Task | None) -> Task:
             Reason.InvalidSpec,
             f"model.task is {given}, and llama.cpp serves this model for {' or '.join(possible)}. Change or remove it.",
         )
-    return given or possible[0]
-
-
-def task_notes(facts: Facts, task: Task) -> list[str]:
-    notes = [] if task == "generate" else [f"The task is {task}; model.task changes it."]
-    if task == "rerank" and facts.architecture == "bert" and not facts.has_pooler:
-        notes.append(
-            "This GGUF lacks BERT's pooler, which llama.cpp's converter drops, so its scores are probably noise. "
-            "Serve the safetensors original, or a reranker of another family."
+    task = given or possible[0]
+    if task == "rerank" and (layer := _missing_scoring_layer(facts)):
+        raise Problem(
+            Reason.UnsupportedModel,
+            f"This reranker's GGUF lacks {layer}, so its scores would be noise. "
+            "Set model.uri to the safetensors original, or to another reranker.",
         )
-    return notes
+    return task
+
+
+def _missing_scoring_layer(facts: Facts) -> str | None:
+    """llama.cpp skips either layer if it is absent, and returns a score all the same."""
+    if not facts.has_classifier:
+        return "its classifier"
+    if facts.architecture == "bert" and not facts.has_pooler:
+        return "BERT's pooler, which llama.cpp's converter drops"
+    return None
 
 
 def pooling(facts: Facts, task: Task) -> str | None:

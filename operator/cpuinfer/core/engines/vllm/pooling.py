@@ -80,8 +80,10 @@ def _qwen3_reranker(spec: Spec, runtime: Runtime) -> Flags:
     overrides = f"--hf-overrides={_compact(_QWEN3_OVERRIDES)}"
     note = "Scored as Qwen3-Reranker is, by the tokens yes and no"
     if not runtime.has(Gate.SCORE_TEMPLATE):
-        return Flags(
-            (overrides,), (f"{note}. With this vLLM, clients must put the model's prompt around their texts.",)
+        raise Problem(
+            Reason.UnsupportedModel,
+            f"This reranker's scores are wrong without its prompt: {Gate.SCORE_TEMPLATE.explain(runtime.version)}. "
+            f"Change runtime.image. If every client adds the prompt itself, put {overrides} in engine.extraArgs.",
         )
     if spec.model.chat_template:
         return Flags((overrides,), (f"{note}, with the prompt in model.chatTemplate.",))

@@ -159,7 +159,13 @@ def test_a_projector_is_loaded_and_planned_for_unless_it_is_turned_off():
         (SMALL, None, "generate", None, "512"),
         (SMALL, "embed", "embed", "last", "512"),
         (gguf.listing(gguf.model("qwen3", pooling_type=3)), None, "embed", "last", "512"),
-        (gguf.listing(gguf.model("qwen3", pooling_type=4)), None, "rerank", "rank", "512"),
+        (
+            gguf.listing(gguf.model("qwen3", pooling_type=4, tensors=["cls.output.weight"])),
+            None,
+            "rerank",
+            "rank",
+            "512",
+        ),
         (gguf.listing(gguf.model("qwen3", attention__causal=False)), None, "embed", "mean", "2048"),
         (gguf.listing(gguf.model("bert", pooling_type=2)), None, "embed", "cls", "2048"),
         (RERANKER, None, "rerank", "rank", "2048"),
@@ -252,11 +258,35 @@ def test_each_spelling_of_a_quantization_has_one_fingerprint_and_another_quantiz
 
 
 @pytest.mark.parametrize(
-    ("tensors", "warns"), [(["cls.output.weight"], True), (["cls.weight", "cls.output.weight"], False)]
+    ("architecture", "kept", "lost", "named"),
+    [
+        ("bert", ["cls.output.weight"], ["cls.weight"], "pooler"),
+        ("bert", [], ["cls.weight", "cls.output.weight"], "classifier"),
+        ("qwen3", [], ["cls.output.weight"], "classifier"),
+    ],
 )
-def test_a_reranker_that_has_lost_its_pooler_gets_a_note(tensors, warns):
-    notes = rendered(gguf.listing(gguf.model("bert", tensors=tensors))).plan.notes
-    assert any("pooler" in note for note in notes) == warns
+def test_a_reranker_that_has_lost_a_layer_is_refused(architecture, kept, lost, named):
+    def reranker(tensors):
+        return gguf.listing(gguf.model(architecture, tensors=tensors, pooling_type=4))
+
+    assert rendered(reranker(kept + lost)).task == "rerank"
+    with pytest.raises(Problem, match=f"UnsupportedModel: .*{named}"):
+        rendered(reranker(kept))
+
+
+@pytest.mark.parametrize(
+    ("lacks", "spec", "refuses"),
+    [
+        (True, {}, True),
+        (True, {"model": {"task": "embed"}}, True),
+        (True, {"model": {"chatTemplate": {"inline": "{{ messages }}"}}}, False),
+        (True, {"engine": {"extraArgs": ["--chat-template", "llama2"]}}, False),
+        (False, {}, False),
+    ],
+)
+def test_the_sidecar_refuses_chat_unless_something_gives_a_template(lacks, spec, refuses):
+    sidecar = containers(SMALL.model_copy(update={"lacks_chat_template": lacks}), **spec)[1]
+    assert ("--no-chat-template" in sidecar["args"]) == refuses
 
 
 def test_a_bidirectional_decoder_is_planned_with_the_cache_that_it_gets():

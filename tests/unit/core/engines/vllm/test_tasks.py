@@ -93,6 +93,14 @@ def test_qwen3s_reranker_gets_its_overrides_and_its_prompt():
     assert "<Query>: {{ messages[-2].content }}\n<Document>: {{ messages[-1].content }}" in found["--chat-template"]
 
 
+def test_a_vllm_that_cannot_add_the_prompt_is_refused_unless_the_user_takes_that_on():
+    old = {"model": RERANK, "runtime": {"version": "0.17.1"}}
+    with pytest.raises(Problem, match=r"UnsupportedModel: .*without its prompt") as refusal:
+        rendered(CAUSAL_RERANKER, **old)
+    [overrides] = [word for word in refusal.value.message.split() if word.startswith("--hf-overrides=")]
+    assert rendered(CAUSAL_RERANKER, **old, engine={"extraArgs": [overrides]}).task == "rerank"
+
+
 def test_a_reranker_that_is_packed_for_sentence_transformers_is_found():
     assert rendered(checkpoint(CAUSAL_RERANKER, {"modules.json": [], "1_LogitScore/config.json": {}})).task == "rerank"
 
