@@ -105,7 +105,8 @@ def test_float32_is_offered_only_without_bf16_and_wins_there_only_on_prompts(row
     for prompt, faster, slower in ((2000, "float32", "bfloat16"), (1, "bfloat16", "float32")):
         found = rows("large", OLD_CPU, f"--prompt-tokens={prompt}")
         assert found[faster]["tokensPerSecond"] > found[slower]["tokensPerSecond"]
-    assert found["float32"]["resource"]["spec"]["engine"] == {"dtype": "float32"}
+    for dtype in ("float32", "bfloat16"):
+        assert found[dtype]["resource"]["spec"]["engine"] == {"dtype": dtype}
 
 
 @pytest.mark.parametrize("users", [1, 8])

@@ -28,9 +28,11 @@ def copy(service: InferenceService, plan: Plan, name: str, engine: Json) -> Json
     cache = {"mode": "EmptyDir"} if service.spec.cache.claim_name else spec.get("cache", {}) | {"retain": False}
     spec.pop("autoscaling", None)
     spec.pop("balancing", None)
+    # A trial differs in one setting, so what the plan chose is not chosen again.
+    planned = {"compile": bool(plan.compile)} | ({"dtype": plan.dtype} if plan.dtype else {})
     spec |= {
         "runtime": spec.get("runtime", {}) | {"image": plan.image},
-        "engine": {"compile": bool(plan.compile)} | spec.get("engine", {}) | engine,
+        "engine": planned | spec.get("engine", {}) | engine,
         "cache": cache,
         "replicas": 1,
         "rollout": {"strategy": "Replace", "updates": "Manual"},

@@ -146,9 +146,9 @@ def test_the_users_affinity_holds_in_every_term_and_amx_is_preferred():
 
 
 @pytest.mark.parametrize(
-    ("features", "advised"), [([], True), (["AVX2", "AVX512F"], True), (["AVX2", "AVX512BF16"], False)]
+    ("features", "advised"), [([], True), (["AVX2", "AVX512F"], False), (["AVX2", "AVX512BF16"], False)]
 )
-def test_float32_is_advised_unless_a_node_is_known_to_have_bf16(features, advised):
+def test_float32_is_advised_where_the_labels_do_not_tell(features, advised):
     assert ("engine.dtype float32" in " ".join(rendered(nodes=[node(features=features)]).plan.notes)) == advised
 
 

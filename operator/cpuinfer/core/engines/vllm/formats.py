@@ -15,9 +15,11 @@ _INT8 = Format("int8", "int8", 8, 16, 16, Work(1, 3.4, 0.23, 0.45, 2.33, 0.65), 
 _FLOAT32 = Format(
     "float32", None, 32, 32, 32, Work(1, 4.18, 1.75, 1.69, 0.82, 0.26), perplexity=1, fields={"engine.dtype": "float32"}
 )
-_ON_AVX512 = [replace(_BFLOAT16, costs=Work(1, 3.5, 3.5, 5.4, 2.33, 0.27)), _FLOAT32, _INT8]
+# Without BF16, a plan would choose float32.
+_EMULATED = replace(_BFLOAT16, fields={"engine.dtype": "bfloat16"})
+_ON_AVX512 = [replace(_EMULATED, costs=Work(1, 3.5, 3.5, 5.4, 2.33, 0.27)), _FLOAT32, _INT8]
 _ON_AVX2 = [
-    replace(_BFLOAT16, costs=Work(1, 8.79, 9.55, 9.89, 4.99, 0)),
+    replace(_EMULATED, costs=Work(1, 8.79, 9.55, 9.89, 4.99, 0)),
     _FLOAT32,
     # Without AVX-512, oneDNN sums all the weights anew in each step.
     replace(_INT8, costs=Work(1, 59.3, 2.91, 0.71, 3.99, 0)),

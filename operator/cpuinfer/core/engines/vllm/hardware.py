@@ -1,13 +1,15 @@
 """Chooses the architecture and the dtype, and finds the instruction sets that an image and a model need."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from cpuinfer.api.quantity import gib
+from cpuinfer.api.reasons import Problem
 from cpuinfer.api.spec import Dtype, Spec
 from cpuinfer.core.cluster import Cluster, Node
 from cpuinfer.core.engines.vllm.images import Runtime
-from cpuinfer.core.engines.vllm.memory import size_memory
+from cpuinfer.core.engines.vllm.memory import Memory, size_memory
 from cpuinfer.core.engines.vllm.model_config import Shape
 from cpuinfer.core.engines.vllm.quantization import needed_features, scheme_of
 from cpuinfer.core.engines.vllm.threads import size_compute
@@ -15,6 +17,8 @@ from cpuinfer.core.engines.vllm.versions import Gate
 from cpuinfer.core.planning.placement import Placement, allowed_nodes, choose_architecture, has_feature, place
 
 _ARCH_IN_TAG = {"amd64": "amd64|x86_64", "arm64": "arm64|aarch64"}
+_WHY_BFLOAT16 = "bfloat16: half the memory of float32, and stable where float16 is not."
+_TOO_LITTLE = "needs more than resources or engine.kvCacheGiB allows"
 
 
 @dataclass(frozen=True)
@@ -32,37 +36,66 @@ def choose_hardware(
     tagged = tuple(arch for arch, marks in _ARCH_IN_TAG.items() if re.search(marks, runtime.tag))
     arch = choose_architecture(spec.pod, cluster, runtime.image, built_for=tagged or runtime.profile.architectures)
     nodes = allowed_nodes(spec.pod, cluster, arch)
-    dtype, dtype_note = _dtype(spec.engine.dtype, runtime, arch, nodes)
-    if arch == "amd64":
-        dtype_note += _advice_for_older_cpus(spec.engine.dtype, shape, nodes)
     for_kernels = needed_features(shape.quantization, runtime, arch, has_experts=has_experts)
-    features = sorted({*_image_features(runtime, arch, dtype), *for_kernels})
     uncut = size_compute(spec, shape, runtime, arch, largest_node=None)
-    memory = size_memory(spec, shape, dtype, runtime, uncut, adapter_bytes)
-    return Hardware(place(spec.pod, cluster, arch, features, memory.request), dtype, dtype_note)
+
+    def memory_in(dtype: Dtype) -> Memory:
+        return size_memory(spec, shape, dtype, runtime, uncut, adapter_bytes)
+
+    if spec.engine.dtype:
+        dtype, note = spec.engine.dtype, f"{spec.engine.dtype}, as engine.dtype says."
+    elif arch == "arm64":
+        dtype, note = _dtype_on_arm(runtime, nodes)
+    elif shape.quantization or _any_has(nodes, "AVX512BF16", "AMXBF16"):
+        dtype, note = "bfloat16", _WHY_BFLOAT16
+    else:
+        dtype, note = _dtype_without_bf16(spec, runtime, nodes, memory_in)
+    is_int8 = shape.quantization and scheme_of(shape.quantization) == "int8"
+    if arch == "amd64" and is_int8 and not _any_has(nodes, "AVX512F"):
+        note += " On a CPU without AVX-512, int8 is many times slower than a GGUF, whatever the dtype."
+    features = sorted({*_image_features(runtime, arch, dtype), *for_kernels})
+    return Hardware(place(spec.pod, cluster, arch, features, memory_in(dtype).request), dtype, note)
 
 
-def _dtype(given: Dtype | None, runtime: Runtime, arch: str, nodes: Sequence[Node]) -> tuple[Dtype, str]:
-    if given:
-        return given, f"{given}, as engine.dtype says."
-    if arch == "arm64" and not runtime.has(Gate.ARM_BFLOAT16):
+def _any_has(nodes: Sequence[Node], *features: str) -> bool:
+    return any(has_feature(node, feature) for node in nodes for feature in features)
+
+
+def _dtype_on_arm(runtime: Runtime, nodes: Sequence[Node]) -> tuple[Dtype, str]:
+    if not runtime.has(Gate.ARM_BFLOAT16):
         return "float32", f"float32: {Gate.ARM_BFLOAT16.explain(runtime.version)}."
-    if arch == "arm64" and not any(has_feature(node, "BF16") for node in nodes):
+    if not _any_has(nodes, "BF16"):
         return "float32", "float32: no arm64 node is labelled as having BF16. If yours have it, set engine.dtype."
-    return "bfloat16", "bfloat16: half the memory of float32, and stable where float16 is not."
+    return "bfloat16", _WHY_BFLOAT16
 
 
-def _advice_for_older_cpus(given: Dtype | None, shape: Shape, nodes: Sequence[Node]) -> str:
-    """It stays advice, because today's nodes must not double a plan's memory, or have it refused."""
+def _dtype_without_bf16(
+    spec: Spec, runtime: Runtime, nodes: Sequence[Node], memory_in: Callable[[Dtype], Memory]
+) -> tuple[Dtype, str]:
+    """Chooses for amd64 nodes of which none is labelled with BF16. Only a node with other such labels lacks it."""
+    if not nodes or not all(_any_has([node], "AVX", "AVX2", "AVX512F") for node in nodes):
+        advice = "On a CPU without BF16 instructions, engine.dtype float32 reads prompts several times faster."
+        return "bfloat16", f"{_WHY_BFLOAT16} {advice}"
+    able = [node for node in nodes if _any_has([node], *_image_features(runtime, "amd64", "float32"), "AVX512F")]
+    if objection := _objection_to_float32(spec, able, memory_in):
+        return "bfloat16", f"bfloat16, though it is slow on these nodes, which lack BF16: float32 {objection}."
+    return "float32", "float32: the nodes lack BF16, so it reads prompts several times faster. bfloat16 saves memory."
 
-    def is_lacking(feature: str) -> bool:
-        return not any(has_feature(node, feature) for node in nodes)
 
-    if shape.quantization and scheme_of(shape.quantization) == "int8" and is_lacking("AVX512F"):
-        return " On a CPU without AVX-512, int8 is many times slower than a GGUF, whatever the dtype."
-    if not shape.quantization and not given and is_lacking("AVX512BF16"):
-        return " On a CPU without BF16 instructions, engine.dtype float32 reads prompts several times faster."
-    return ""
+def _objection_to_float32(spec: Spec, nodes: Sequence[Node], memory_in: Callable[[Dtype], Memory]) -> str | None:
+    narrow = memory_in("bfloat16")
+    try:
+        wide = memory_in("float32")
+    except Problem:
+        return _TOO_LITTLE
+    # A context that the user's own sizes have bought is not traded for speed.
+    is_sized = spec.engine.kv_cache_gib or "memory" in spec.resources.limits | spec.resources.requests
+    if wide.request < wide.budget.working_set + wide.budget.margin or (is_sized and wide.context < narrow.context):
+        return _TOO_LITTLE
+    # A node has other pods, and a rollout starts the next one beside this.
+    if not any(node.memory is None or 2 * wide.request <= node.memory for node in nodes):
+        return f"would take {gib(wide.request)}Gi, which is over half of any node"
+    return None
 
 
 def _image_features(runtime: Runtime, arch: str, dtype: Dtype) -> tuple[str, ...]:

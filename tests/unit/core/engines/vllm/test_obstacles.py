@@ -229,7 +229,7 @@ def test_quantized_experts_need_amx(shape, runtime, needs_amx):
     [
         (compressed(8), ["AVX2"], ["slower than a GGUF"]),
         (compressed(8), ["AVX2", "AVX512F"], []),
-        (None, ["AVX2", "AVX512F"], ["float32 reads prompts"]),
+        (None, [], ["float32 reads prompts"]),
         (None, ["AVX2", "AVX512F", "AVX512BF16"], []),
     ],
 )
