@@ -1,11 +1,13 @@
 """What core/pod_contract.py promises, on each engine. An engine's tests share one service, in this order."""
 
+import re
 import time
 
 import pytest
 
 from cpuinfer.adapters.openai import FULL_LENGTH
 from cpuinfer.api import kinds
+from cpuinfer.injected.sitecustomize import PATCHES
 from support.api import eventually
 from support.load import continuous_load, stream
 from support.serving import Served, restricted_space
@@ -43,6 +45,11 @@ def served(cluster, http, engine):
 def test_it_answers_as_soon_as_it_is_ready(served, engine):
     assert served.plan["engine"] == engine
     assert "Paris" in served.complete()
+
+
+def test_every_patch_to_vllm_is_applied(served, engine):
+    applied = [f"The patch {patch.name} is applied." for patch in PATCHES if engine == "vllm"]
+    assert sorted(re.findall(r"\[cpuinfer\] (The patch .*)", served.log())) == sorted(applied)
 
 
 def test_only_health_and_metrics_need_no_key(served):

@@ -9,26 +9,42 @@ import gc
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec, module_from_spec
 from multiprocessing import get_context
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 BYTECODE = "/tmp/kernels/bytecode"
+SWITCH = "SKIP_VLLM_PATCHES"
+"""The variable in which a user lists the patches to leave out, with commas between them."""
 
+# Processes inherit this, so that the engine does not repeat what the API server has said.
+_REPORTED = "CPUINFER_REPORTED"
+_SERVERS_ARGUMENT = "cpuinfer_guard.Guard"
 _IMPORTING_THRESHOLD = 100_000
 # About what vLLM 0.18 compiles on. The kernels take any number of tokens.
 _WARM_UP_TOKENS = 72
 _USAGE_FILES = ("memory.current", "memory.usage_in_bytes")
 
 
-def keep_bytecode() -> None:
+def report(level: str, text: str) -> None:
+    """Logs in vLLM's form, whose level keeps the line from being taken for the cause of a crash.
+
+    Only the server and its workers, which get its arguments, write to the pod's log. Any other Python stays silent.
+    """
+    reported = os.environ.get(_REPORTED, "").splitlines()
+    if text not in reported and any(_SERVERS_ARGUMENT in argument for argument in sys.argv):
+        os.environ[_REPORTED] = "\n".join([*reported, text])
+        print(f"{level} {time.strftime('%m-%d %H:%M:%S')} [cpuinfer] {text}", file=sys.stderr, flush=True)
+
+
+def keep_bytecode(vllm: ModuleSpec) -> None:
     """An image that ships none would compile every module on every start, since its root is read-only."""
-    vllm = find_spec("vllm")
-    if vllm and vllm.cached and not Path(vllm.cached).exists():
+    if vllm.cached and not Path(vllm.cached).exists():
         sys.pycache_prefix = BYTECODE
 
 
@@ -79,12 +95,15 @@ def forking(usual_context: Callable[[], object]) -> Callable[[], object]:
         # vLLM may add libraries for its children, and a worker process must start with its own thread binding.
         is_alike = os.environ.get("LD_PRELOAD") == preloaded and os.environ.get("VLLM_ENABLE_V1_MULTIPROCESSING") == "0"
         # GNU's OpenMP hangs after a fork. LLVM's and Intel's start their threads again.
-        return get_context("fork") if is_alike and re.search("libi?omp", preloaded) else usual_context()
+        if is_alike and re.search("libi?omp", preloaded):
+            return get_context("fork")
+        report("INFO", "The engine is not forked, because it needs a process of its own with these settings.")
+        return usual_context()
 
     return context
 
 
-def warming_up_briefly(runner: Any) -> Any:
+def warming_up_briefly(usual_run: Callable[[Any], None]) -> Callable[[Any], None]:
     """Compiles the model on a few tokens. vLLM takes a whole step, which costs a large model minutes at each start."""
 
     def profile_run(self: Any) -> None:
@@ -94,35 +113,74 @@ def warming_up_briefly(runner: Any) -> Any:
         finally:
             self.max_num_tokens = whole_step
 
-    if hasattr(runner, "profile_run"):
-        usual_run, runner.profile_run = runner.profile_run, profile_run
-    return runner
+    return profile_run
 
 
-# A module of vLLM, a name in it, and what makes the replacement. A version without that name is left alone.
-_REPLACEMENTS: dict[str, tuple[str, Callable[..., object]]] = {
-    "vllm.utils.cpu_resource_utils": ("_read_int_file", without_file_cache),
-    "vllm.model_executor.models.registry": ("_run_in_subprocess", in_this_process),
-    "vllm.utils.system_utils": ("get_mp_context", forking),
-    "vllm.v1.worker.cpu_model_runner": ("CPUModelRunner", warming_up_briefly),
-}
+class Patch(NamedTuple):
+    """The replacement of one of vLLM's functions."""
+
+    name: str
+    module: str
+    function: str
+    """Its name in the module, after that of its class if it is a method."""
+    replacing: Callable[[Any], object]
+
+    def is_possible(self, vllm: Path) -> bool:
+        """True if that folder has the module. No import would ever tell that it is gone."""
+        path = vllm.joinpath(*self.module.split(".")[1:])
+        return path.with_suffix(".py").exists() or (path / "__init__.py").exists()
+
+    def apply(self, module: ModuleType) -> None:
+        class_name, _, name = self.function.rpartition(".")
+        owner = getattr(module, class_name, None) if class_name else module
+        if theirs := getattr(owner, name, None):
+            setattr(owner, name, self.replacing(theirs))
+            report("INFO", f"The patch {self.name} is applied.")
+        else:
+            report("WARNING", f"The patch {self.name} is not applied: {self.module} has no {self.function}.")
 
 
-class Replacing(SourceFileLoader):
-    """Makes each replacement as its module is imported."""
+PATCHES = (
+    Patch("file-cache", "vllm.utils.cpu_resource_utils", "_read_int_file", without_file_cache),
+    Patch("inspection", "vllm.model_executor.models.registry", "_run_in_subprocess", in_this_process),
+    Patch("fork", "vllm.utils.system_utils", "get_mp_context", forking),
+    Patch("warm-up", "vllm.v1.worker.cpu_model_runner", "CPUModelRunner.profile_run", warming_up_briefly),
+)
+
+
+def choose_patches(vllm: Path) -> dict[str, Patch]:
+    """Returns the patches to apply, by their modules, and reports the others."""
+    skipped = os.environ.get(SWITCH, "").replace(",", " ").split()
+    names = [patch.name for patch in PATCHES]
+    for name in skipped:
+        if name not in names:
+            report("WARNING", f"{SWITCH} names {name!r}, which is no patch. Choose from {', '.join(names)}.")
+    chosen = {}
+    for patch in PATCHES:
+        if patch.name in skipped:
+            report("INFO", f"The patch {patch.name} is not applied: {SWITCH} names it.")
+        elif not patch.is_possible(vllm):
+            report("WARNING", f"The patch {patch.name} is not applied: this vLLM has no {patch.module}.")
+        else:
+            chosen[patch.module] = patch
+    return chosen
+
+
+class Patching(SourceFileLoader):
+    """Applies each patch as its module is imported."""
+
+    patches: dict[str, Patch]
 
     @classmethod
     def find_spec(cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name in _REPLACEMENTS else None
+        spec = PathFinder.find_spec(name, path) if name in cls.patches else None
         if spec and isinstance(spec.loader, SourceFileLoader):
             spec.loader = cls(name, spec.loader.path)
         return spec
 
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
-        name, replacement = _REPLACEMENTS[self.name]
-        if theirs := vars(module).get(name):
-            vars(module)[name] = replacement(theirs)
+        self.patches[self.name].apply(module)
 
 
 def run_the_images_own() -> None:
@@ -132,7 +190,11 @@ def run_the_images_own() -> None:
 
 
 if __name__ == "sitecustomize":
-    keep_bytecode()
+    if (package := find_spec("vllm")) and package.origin:
+        keep_bytecode(package)
+        Patching.patches = choose_patches(Path(package.origin).parent)
+        sys.meta_path.insert(0, Patching)
+    else:
+        report("WARNING", "No patch is applied: vLLM is not on Python's path at the start.")
     collect_rarely_while_importing()
-    sys.meta_path.insert(0, Replacing)
     run_the_images_own()

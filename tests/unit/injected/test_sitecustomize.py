@@ -2,13 +2,17 @@
 
 import ast
 import compileall
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
+from cpuinfer.cli.explaining.causes import explain
+from cpuinfer.core.engines.registry import ENGINES
 from cpuinfer.core.engines.vllm.command import KERNELS
 from cpuinfer.injected import sitecustomize
+from cpuinfer.injected.sitecustomize import PATCHES, SWITCH
 from testbed.process import run
 
 SOURCE = Path(sitecustomize.__file__).read_text()
@@ -107,6 +111,106 @@ def test_the_warm_up_is_short_and_leaves_the_step_as_it_was(image, step, warm_up
     )
     code = "from vllm.v1.worker.cpu_model_runner import CPUModelRunner\nrunner = CPUModelRunner()\n"
     assert printed(image, f"{code}runner.profile_run(); print(runner.max_num_tokens)") == [str(warm_up), str(step)]
+
+
+@pytest.fixture
+def whole_image(image):
+    """Has all that the patches replace, and a script that imports it and prints the functions that are still vLLM's."""
+    script = ""
+    for patch in PATCHES:
+        class_name, _, name = patch.function.rpartition(".")
+        source = f"def {name}(): pass"
+        file_of(image, patch).parent.mkdir(parents=True, exist_ok=True)
+        file_of(image, patch).write_text(f"class {class_name}:\n  {source}" if class_name else source)
+        script += f"""
+with suppress(ImportError, AttributeError):
+    import {patch.module}
+    if {patch.module}.{patch.function}.__module__ != "sitecustomize": print("{patch.name}")"""
+    (image / "server.py").write_text(f"from contextlib import suppress{script}")
+    return image
+
+
+def file_of(image, patch):
+    return image / f"{patch.module.replace('.', '/')}.py"
+
+
+def serve(image, *variables, arguments=("--middleware=cpuinfer_guard.Guard",)):
+    path = f"PYTHONPATH={image.parent / 'mounted'}:{image}"
+    return run("env", path, *variables, sys.executable, "-B", "-m", "server", *arguments)
+
+
+def outcomes(log):
+    return sorted(re.findall(r"\[cpuinfer\] The patch (\S+) is (.*)\.", log))
+
+
+def all_applied_but(patch=None, why=None):
+    return sorted((each.name, f"not applied: {why}" if each is patch else "applied") for each in PATCHES)
+
+
+def test_each_patch_says_once_that_it_is_applied_though_a_worker_applies_it_again(whole_image):
+    with (whole_image / "server.py").open("a") as script:
+        script.write("""
+if __name__ == "__main__":
+    import multiprocessing
+    multiprocessing.get_context("spawn").Process(target=print, args=["worker"]).start()""")
+    ended = serve(whole_image)
+    assert (ended.stdout, outcomes(ended.stderr)) == ("worker\n", all_applied_but())
+
+
+def test_a_patch_that_only_a_worker_needs_is_reported_by_it(whole_image):
+    (whole_image / "server.py").rename(whole_image / "worker.py")
+    (whole_image / "server.py").write_text(
+        "import multiprocessing\nmultiprocessing.get_context('spawn').Process(target=exec, args=['import worker'])"
+        ".start() if __name__ == '__main__' else None"
+    )
+    assert outcomes(serve(whole_image).stderr) == all_applied_but()
+
+
+@pytest.mark.parametrize("patch", PATCHES, ids=lambda patch: patch.name)
+def test_a_patch_says_why_it_is_not_applied(whole_image, patch):
+    ended = serve(whole_image, f"{SWITCH}={patch.name}")
+    assert (ended.stdout, outcomes(ended.stderr)) == (f"{patch.name}\n", all_applied_but(patch, f"{SWITCH} names it"))
+
+    file, source = file_of(whole_image, patch), file_of(whole_image, patch).read_text()
+    for name in patch.function.split("."):
+        file.write_text(source.replace(name, "renamed"))
+        assert outcomes(serve(whole_image).stderr) == all_applied_but(patch, f"{patch.module} has no {patch.function}")
+
+    file.unlink()
+    assert outcomes(serve(whole_image).stderr) == all_applied_but(patch, f"this vLLM has no {patch.module}")
+
+
+def test_the_switch_takes_a_list_and_tells_of_a_name_that_it_does_not_know(whole_image):
+    ended = serve(whole_image, f"{SWITCH}=fork, warmup,file-cache,")
+    assert ended.stdout.split() == ["file-cache", "fork"]
+    assert "'warmup', which is no patch. Choose from file-cache, inspection, fork, warm-up." in ended.stderr
+
+
+def test_a_python_without_vllm_says_so(image):
+    (image / "vllm/__init__.py").unlink()
+    (image / "server.py").touch()
+    assert "No patch is applied" in serve(image).stderr
+
+
+def test_an_engine_that_is_not_forked_after_all_says_so(whole_image):
+    (whole_image / "server.py").write_text("from vllm.utils.system_utils import get_mp_context\nget_mp_context()")
+    assert "The engine is not forked" in serve(whole_image).stderr
+
+
+def test_any_other_python_in_the_container_is_silent(whole_image):
+    file_of(whole_image, PATCHES[0]).unlink()
+    ended = serve(whole_image, f"{SWITCH}=unknown", arguments=())
+    assert (ended.stdout, ended.stderr) == ("", "")
+
+
+def test_no_line_is_taken_for_a_fault(whole_image):
+    file_of(whole_image, PATCHES[0]).unlink()
+    file_of(whole_image, PATCHES[1]).write_text("")
+    log, vllm = serve(whole_image, f"{SWITCH}=fork,std::bad_alloc").stderr, ENGINES["vllm"]
+    assert len(log.splitlines()) == len(PATCHES) + 1
+    assert vllm.notable_lines(log) == []
+    assert vllm.explain_exit(log, 1) == vllm.explain_exit("", 1)
+    assert explain([log], None, None) is None
 
 
 def test_it_parses_as_python_3_9():
