@@ -1,6 +1,5 @@
 # KEDA scales the inference service `tinyllama` by its running and waiting requests. Leave `autoscaling` unset on it.
 # Set `cache.mode: PerReplica`, because the default cache keeps all replicas on one node.
-# Pods that an earlier release recorded lack the metric, so replan such a service first: see docs/operations.md.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:

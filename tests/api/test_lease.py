@@ -1,6 +1,4 @@
-"""Leaders that cannot renew their Lease."""
-
-import time
+"""Leaders that cannot renew their Lease. tests/unit/controller/test_leader_election.py has what happens when."""
 
 import pytest
 
@@ -17,7 +15,7 @@ def stage(tmp_path, hub):
         yield stage
 
 
-def test_the_leader_outlives_a_restart_of_the_api_server_that_is_longer_than_its_lease(stage):
+def test_the_leader_outlives_a_restart_of_the_api_server(stage):
     space, home = stage.space(), Space(stage.http, HOME)
     with stage.operator(flags=FLAGS) as leader:
         settle(space, "before")
@@ -25,7 +23,7 @@ def test_the_leader_outlives_a_restart_of_the_api_server_that_is_longer_than_its
         with stage.operator(flags=FLAGS) as standby:
             eventually(lambda: standby.said("Started"), timeout=60)
             with stage.server.stopped():
-                time.sleep(holder["leaseDurationSeconds"] + 1)
+                eventually(lambda: leader.said("Cannot renew") and standby.said("Cannot take"))
             assert leader.process.poll() is None
             settle(space, "after")
             assert home.get(kinds.LEASE, "cpuinfer")["spec"]["holderIdentity"] == holder["holderIdentity"]
@@ -43,7 +41,8 @@ def test_a_leader_that_cannot_renew_writes_nothing_and_ends_if_another_has_led(s
         eventually(lambda: leader.said("so writes wait"), timeout=40)
         writes = stage.writes(space)
         space.delete(kinds.SERVICE, "model")
-        time.sleep(3)
+        refusals = leader.log.read_text().count("so writes wait")
+        eventually(lambda: leader.log.read_text().count("so writes wait") > refusals + 1)
         assert stage.writes(space) == writes
 
         home.patch(kinds.ROLE, "cpuinfer-home", {"rules": rules})

@@ -1,31 +1,28 @@
-"""Autoscaling and the fronts. Pods are played by servers on loopback that report a chosen load."""
+"""Autoscaling and the fronts. Pods are played by servers on loopback that report a chosen load.
+
+tests/unit/controller/test_autoscalers.py has what happens when.
+"""
 
 import json
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from cpuinfer.api import kinds
-from cpuinfer.injected.guard import IDLE_HEADER
 from support.api import CIS, Refused, eventually
 from support.operator import finish_rollout, settle
 from support.status import condition
 
-QUICK = {"maxReplicas": 3, "targetConcurrency": 4, "scaleDownDelay": "1s"}
+QUICK = {"maxReplicas": 2, "targetConcurrency": 4, "scaleDownDelay": "1s"}
 SLEEPY = {"minReplicas": 0, "idleTimeout": "1m"}
-# Two of the autoscaler's samples.
-A_WHILE = 11
 
 
 class Pod(ThreadingHTTPServer):
-    requests, idle_seconds, status = 0, 0, 200
+    requests, idle_seconds, status, reads = 0, 0, 200, 0
 
-    def __init__(self, space, component, early=False):
-        """An `early` pod has the guard of the first release, which publishes no metric of its own."""
+    def __init__(self, space, component):
         super().__init__(("127.0.0.1", 0), Answers)
-        self.early = early
         threading.Thread(target=self.serve_forever, daemon=True).start()
         self.space, self.name = space, f"{component}-{self.server_port}"
         deployment = "model" if component == "server" else f"model-{component}"
@@ -44,13 +41,10 @@ class Answers(BaseHTTPRequestHandler):
         pod = self.server
         self.send_response_only(pod.status)
         metrics = f"cpuinfer_requests_in_flight {pod.requests}\ncpuinfer_idle_seconds {pod.idle_seconds}\n"
-        if pod.early:
-            self.send_header(IDLE_HEADER, str(pod.idle_seconds))
-            counts = {"running": min(1, pod.requests), "waiting": max(0, pod.requests - 1)}
-            metrics = "".join(f'vllm:num_requests_{name}{{engine="0"}} {count}\n' for name, count in counts.items())
         self.end_headers()
         held = json.dumps({"held": pod.requests, "idleSeconds": 0 if pod.requests else None})
         self.wfile.write((metrics if self.path == "/metrics" else held).encode())
+        pod.reads += 1
 
 
 def replicas(space, name="model"):
@@ -70,15 +64,14 @@ def test_replicas_follow_the_load_unless_it_is_unknown(space):
     settle(space, "model", autoscaling=QUICK)
     written = space.get(CIS, "model")
     pod = Pod(space, "server")
-    pod.requests = 100
-    eventually(lambda: replicas(space) == 3)
+    # So little that a few samples without it bring the average down.
+    pod.requests = 10
+    eventually(lambda: replicas(space) == 2)
     space.reason("model", "Serving")
 
     pod.status = 500
     assert pod.name in space.reason("model", "MetricsMissing", type="Autoscaling", timeout=30)
-    # By then the load has left the average too.
-    time.sleep(25)
-    assert replicas(space) == 3
+    assert replicas(space) == 2
 
     pod.requests, pod.status = 0, 200
     eventually(lambda: replicas(space) == 1)
@@ -91,14 +84,15 @@ def test_a_restart_of_the_operator_keeps_the_size(idle):
     space = idle.space()
     with idle.operator(space):
         settle(space, "model", autoscaling=QUICK | {"scaleDownDelay": "1h"})
-        pod = Pod(space, "server", early=True)
+        pod = Pod(space, "server")
         pod.requests = 100
-        eventually(lambda: replicas(space) == 3)
-    pod.requests = 0
+        eventually(lambda: replicas(space) == 2)
+    pod.requests = pod.reads = 0
     with idle.operator(space):
-        settle(space, "other")
-        time.sleep(A_WHILE)
-        assert replicas(space) == 3
+        eventually(lambda: pod.reads)
+        # A pass, which applies what the autoscaler has made of that sample.
+        settle(space, "model", autoscaling=QUICK | {"scaleDownDelay": "2h"})
+        assert replicas(space) == 2
 
 
 def test_it_sleeps_behind_a_ready_waker_and_wakes_for_a_request_or_an_edit(space):
@@ -111,10 +105,9 @@ def test_it_sleeps_behind_a_ready_waker_and_wakes_for_a_request_or_an_edit(space
         space.reason("model", "Sleeping")
 
     settle(space, "model", autoscaling=SLEEPY)
-    server = Pod(space, "server", early=True)
+    server = Pod(space, "server")
     server.idle_seconds = 60
     space.reason("model", "WakerNotReady", type="Autoscaling")
-    time.sleep(A_WHILE)
     assert replicas(space) == 1
 
     waker = Pod(space, "waker")

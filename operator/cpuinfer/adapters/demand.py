@@ -10,7 +10,7 @@ from typing import NamedTuple
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
-from cpuinfer.injected.guard import IDLE_HEADER, IDLE_METRIC, IN_FLIGHT_METRIC
+from cpuinfer.injected.guard import IDLE_METRIC, IN_FLIGHT_METRIC
 
 _ANSWER_SECONDS = 10
 _MOST_BYTES = 4 * 2**20
@@ -33,16 +33,13 @@ def open_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(connector=connector, auto_decompress=False, skip_auto_headers=["Accept-Encoding"])
 
 
-async def of_server(http: aiohttp.ClientSession, url: str, engine_counts: Sequence[str]) -> Demand:
-    """Reads the guard's two metrics. For a pod whose guard is older than those, it adds up `engine_counts`."""
+async def of_server(http: aiohttp.ClientSession, url: str, _: object = None) -> Demand:
+    """Reads the guard's two metrics."""
     try:
-        body, idle_header = await _get(http, f"{url}/metrics", _ANSWER_SECONDS)
-        totals = _totals(body, (IN_FLIGHT_METRIC, IDLE_METRIC, *engine_counts))
-        if IN_FLIGHT_METRIC in totals:
-            return Demand(int(totals[IN_FLIGHT_METRIC]), totals[IDLE_METRIC])
-        if not any(name in totals for name in engine_counts):
+        totals = _totals(await _get(http, f"{url}/metrics", _ANSWER_SECONDS), (IN_FLIGHT_METRIC, IDLE_METRIC))
+        if IN_FLIGHT_METRIC not in totals:
             raise MetricsUnavailable("its metrics have no request counts")
-        return Demand(int(sum(totals[name] for name in engine_counts)), float(idle_header))
+        return Demand(int(totals[IN_FLIGHT_METRIC]), totals[IDLE_METRIC])
     except (ValueError, OverflowError):
         raise MetricsUnavailable("its metrics cannot be read") from None
 
@@ -50,7 +47,7 @@ async def of_server(http: aiohttp.ClientSession, url: str, engine_counts: Sequen
 async def of_waker(http: aiohttp.ClientSession, url: str, wait_seconds: int) -> Demand:
     """Reads the number of requests that a waker holds. It waits up to `wait_seconds` for one to arrive there."""
     try:
-        body, _ = await _get(http, f"{url}/health/held?wait={wait_seconds}", wait_seconds + _ANSWER_SECONDS)
+        body = await _get(http, f"{url}/health/held?wait={wait_seconds}", wait_seconds + _ANSWER_SECONDS)
         answer = json.loads(body)
         return Demand(int(answer["held"]), math.inf if answer["idleSeconds"] is None else float(answer["idleSeconds"]))
     except (ValueError, OverflowError, LookupError, TypeError):
@@ -68,11 +65,8 @@ def _totals(body: bytes, names: Sequence[str]) -> defaultdict[str, float]:
     return totals
 
 
-async def _get(http: aiohttp.ClientSession, url: str, seconds: int) -> tuple[bytes, str]:
-    """Returns the body and the idle header.
-
-    The pod is the user's, so it may neither send the operator elsewhere nor fill its memory.
-    """
+async def _get(http: aiohttp.ClientSession, url: str, seconds: int) -> bytes:
+    """The pod is the user's, so it may neither send the operator elsewhere nor fill its memory."""
     try:
         async with http.get(url, allow_redirects=False, timeout=aiohttp.ClientTimeout(total=seconds)) as response:
             if response.status != HTTPStatus.OK:
@@ -81,7 +75,7 @@ async def _get(http: aiohttp.ClientSession, url: str, seconds: int) -> tuple[byt
             async for chunk in response.content.iter_any():
                 if len(body := body + chunk) > _MOST_BYTES:
                     raise MetricsUnavailable("its answer is too large")
-            return body, response.headers.get(IDLE_HEADER, "0")
+            return body
     except (aiohttp.ClientError, TimeoutError):
         raise MetricsUnavailable(
             "it cannot be reached. A NetworkPolicy must admit the operator, "

@@ -26,9 +26,6 @@ def task_of(target: Target) -> Task:
     else:
         plan = target.status.plan
         task = (plan and plan.task) or target.spec.model.task
-        # An older operator's plan has no task. Without a KV cache, its model may embed or rerank.
-        if task is None and plan and not plan.kv_cache_tokens:
-            raise CommandError(f"{target.name} generates no tokens, and its plan names no task. Set model.task.")
     if task and task not in get_args(Task):
         raise CommandError(f"The task of {target.name} is {task}, which this cpuinfer does not know. Upgrade it.")
     return cast(Task, task or "generate")

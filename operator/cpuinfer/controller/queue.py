@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import logging
-import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -78,12 +77,12 @@ class WorkQueue:
 
     def hold(self, seconds: float) -> None:
         """Makes the workers wait that long before they ask for another key."""
-        self._held_until = time.monotonic() + seconds
+        self._held_until = asyncio.get_running_loop().time() + seconds
 
     async def work(self, handle: Handler) -> None:
         """Runs one worker for ever. `handle` may return the seconds after which it wants the key again."""
         while True:
-            if (held := self._held_until - time.monotonic()) > 0:
+            if (held := self._held_until - asyncio.get_running_loop().time()) > 0:
                 await asyncio.sleep(held)
                 continue
             lane, _, key = await self._due.get()

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-import time
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -51,7 +50,7 @@ class LoopbackEngine(guard.Watchdog):
         self._notice_restart()
         # A trial would push a conversation out of its slot. The loop that hands out the slots also answers a scrape.
         if self.proven and await self._scraping() and self._idle_line in self._metrics.splitlines():
-            self.progress_at = time.monotonic()
+            self.progress_at = self.clock()
             return
         while not await self._has_loaded():  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
@@ -79,8 +78,8 @@ class LoopbackEngine(guard.Watchdog):
             for pid in self._pids():
                 with suppress(OSError):
                     os.kill(pid, number)
-            deadline = time.monotonic() + _EXIT_SECONDS
-            while self._pids() and time.monotonic() < deadline:  # noqa: ASYNC110
+            deadline = self.clock() + _EXIT_SECONDS
+            while self._pids() and self.clock() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(_POLL_SECONDS)
 
     def _notice_restart(self) -> None:

@@ -30,6 +30,7 @@ Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 App = Callable[[AsgiScope, Receive, Send], Awaitable[None]]
+Clock = Callable[[], float]
 
 FROZEN_LINE = "cpuinfer: the engine has made no progress"
 TRIAL_FAILED_LINE = "cpuinfer: a trial request failed"
@@ -38,8 +39,6 @@ METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 IN_FLIGHT_METRIC = "cpuinfer_requests_in_flight"
 IDLE_METRIC = "cpuinfer_idle_seconds"
 NO_BFLOAT16_METRIC = "cpuinfer_cpu_lacks_bfloat16"
-# Earlier operators read the idle time here, and earlier guards give it nowhere else.
-IDLE_HEADER = "x-cpuinfer-idle-seconds"
 KEY_NEEDED = "Send a valid API key as 'Authorization: Bearer <key>'."
 JSON_TYPE = "application/json"
 DRAIN_HEADER = "x-cpuinfer-drain"
@@ -78,9 +77,10 @@ class Load:
     quiet_seconds = 6.0
     """Time for endpoints to be withdrawn, and for vLLM to close idle connections, which it does after five."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock = time.monotonic) -> None:
+        self.clock = clock
         self.requests = 0
-        self.request_at = time.monotonic()
+        self.request_at = self.clock()
 
     @contextmanager
     def counting(self) -> Iterator[None]:
@@ -89,11 +89,11 @@ class Load:
             yield
         finally:
             self.requests -= 1
-            self.request_at = time.monotonic()
+            self.request_at = self.clock()
 
     @property
     def idle_seconds(self) -> int:
-        return 0 if self.requests else int(time.monotonic() - self.request_at)
+        return 0 if self.requests else int(self.clock() - self.request_at)
 
     def gauges(self) -> bytes:
         """The contract's two metrics. An engine's own count the trials too, so they cannot tell idleness."""
@@ -104,9 +104,9 @@ class Load:
 
     async def drain(self, give_up: Callable[[], bool]) -> None:
         """Returns when there has been no request for a while."""
-        began = time.monotonic()
+        began = self.clock()
         while not give_up():
-            if not self.requests and time.monotonic() - max(began, self.request_at) > self.quiet_seconds:
+            if not self.requests and self.clock() - max(began, self.request_at) > self.quiet_seconds:
                 return
             await asyncio.sleep(0.1)
 
@@ -123,13 +123,14 @@ class Watchdog:
     progress: tuple[bytes, ...]
     """The names of the counters."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock = time.monotonic) -> None:
+        self.clock = clock
         self.model = os.environ["CPUINFER_MODEL"]
         self.task = os.environ["CPUINFER_TASK"]
         self.step_seconds = float(os.environ["CPUINFER_STEP_SECONDS"])
         self.proven = False
         self.frozen = False
-        self.passed_at = self.progress_at = time.monotonic()
+        self.passed_at = self.progress_at = self.clock()
 
     async def post(self, path: str, content_type: str, body: bytes) -> tuple[int, bytes]:
         raise NotImplementedError
@@ -143,13 +144,13 @@ class Watchdog:
     async def watch(self) -> None:
         trial: asyncio.Task[None] | None = None
         counters: list[bytes] = []
-        ticks, computing_at = 0, time.monotonic()
+        ticks, computing_at = 0, self.clock()
         while True:
-            silence = time.monotonic() - self.progress_at
+            silence = self.clock() - self.progress_at
             if (trial is None or trial.done()) and (not self.proven or silence > self.idle_seconds):
                 trial = asyncio.ensure_future(self.try_engine())
             # One step can take minutes, but only in an engine that is using the CPU.
-            is_computing = time.monotonic() - computing_at < self.idle_seconds
+            is_computing = self.clock() - computing_at < self.idle_seconds
             patience = self.idle_seconds + (self.step_seconds if is_computing else self.idle_seconds)
             if self.frozen:
                 # Only progress ends a freeze. The preStop hook that follows one uses the container's CPU too.
@@ -162,10 +163,10 @@ class Watchdog:
             lines = (await self.metrics()).splitlines()
             earlier_counters, counters = counters, [line for line in lines if line.startswith(self.progress)]
             if counters != earlier_counters:
-                self.progress_at = time.monotonic()
+                self.progress_at = self.clock()
             earlier_ticks, ticks = ticks, sum(process.cpu_ticks for process in self.processes())
             if ticks > earlier_ticks + 1:
-                computing_at = time.monotonic()
+                computing_at = self.clock()
 
     async def try_engine(self) -> None:
         path, request = TRIALS[self.task]
@@ -180,7 +181,7 @@ class Watchdog:
         if not self.proven:
             report(READY_LINE)
         self.proven = True
-        self.passed_at = self.progress_at = time.monotonic()
+        self.passed_at = self.progress_at = self.clock()
 
 
 class Guard(Watchdog):
@@ -193,11 +194,11 @@ class Guard(Watchdog):
     Whisper pads any sound to 30 seconds, so a large one computes for seconds on even the shortest.
     """
 
-    def __init__(self, app: App) -> None:
-        super().__init__()
+    def __init__(self, app: App, clock: Clock = time.monotonic) -> None:
+        super().__init__(clock)
         self.app = app
         self.keys_file = os.environ.get("CPUINFER_KEYS")
-        self.load = Load()
+        self.load = Load(clock)
         self.drains = 0
         self.watching: asyncio.Task[None] | None = None
         self.probe_scope: AsgiScope = {}
@@ -232,8 +233,7 @@ class Guard(Watchdog):
         if status != 200:
             await respond(send, status, "The engine gave no metrics.")
             return
-        idle = (IDLE_HEADER.encode(), b"%d" % self.load.idle_seconds)
-        headers = [(b"content-type", METRICS_TYPE.encode()), idle]
+        headers = [(b"content-type", METRICS_TYPE.encode())]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": self.load.gauges() + cpu_gauge() + engines_own})
 
@@ -271,8 +271,8 @@ class Guard(Watchdog):
 
     async def try_engine(self) -> None:
         may_rest = self.task == "transcribe" and self.proven and not (self.frozen or self.load.requests)
-        if may_rest and time.monotonic() - self.passed_at < self.speech_rest_seconds:
-            self.progress_at = time.monotonic()
+        if may_rest and self.clock() - self.passed_at < self.speech_rest_seconds:
+            self.progress_at = self.clock()
         else:
             await super().try_engine()
 

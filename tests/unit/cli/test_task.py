@@ -1,4 +1,4 @@
-"""`chat` and `bench` for each task, against a stand-in server, with the plan of this operator and of an older one."""
+"""`chat` and `bench` for each task, against a stand-in server."""
 
 import asyncio
 import json
@@ -81,12 +81,9 @@ def test_the_plan_tells_the_task_and_else_the_spec(asked_task, planned_task, tas
     assert task_of(service(asked_task, task=planned_task)) == task
 
 
-@pytest.mark.parametrize(
-    ("plan", "message"), [({"kvCacheTokens": 0}, "Set model.task"), ({"task": "paint"}, "Upgrade")]
-)
-def test_a_task_that_cannot_be_told_is_not_guessed(plan, message):
-    with pytest.raises(CommandError, match=message):
-        task_of(service(**plan))
+def test_an_unknown_task_is_not_guessed():
+    with pytest.raises(CommandError, match="Upgrade"):
+        task_of(service(task="paint"))
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from cpuinfer.api.spec import Task
 from cpuinfer.injected import guard
 from cpuinfer.injected.guard import cpu_gauge
+from support import virtual_time
 
 
 class Engine:
@@ -48,27 +49,24 @@ class Engine:
 def keys(tmp_path, monkeypatch):
     path = tmp_path / "keys"
     path.write_bytes(b"\xef\xbb\xbffirst\r\n\r\n  second \n")
-    for name, value in {"MODEL": "model", "TASK": "generate", "STEP_SECONDS": "0.3", "KEYS": str(path)}.items():
+    for name, value in {"MODEL": "model", "TASK": "generate", "STEP_SECONDS": "120", "KEYS": str(path)}.items():
         monkeypatch.setenv(f"CPUINFER_{name}", value)
-    for name, seconds in {"sample_seconds": 0.02, "idle_seconds": 0.3}.items():
-        monkeypatch.setattr(guard.Guard, name, seconds)
-    monkeypatch.setattr(guard.Load, "quiet_seconds", 0.02)
     monkeypatch.setattr(guard, "SHARED_MEMORY", tmp_path)
     return path
 
 
 def guarded(test):
-    """Runs an async test that takes the engine and a client, then any fixtures."""
+    """Runs an async test that takes the engine and a client, then any fixtures, in virtual time."""
 
     async def run(*fixtures):
         engine = Engine()
-        engine.guard = guard.Guard(engine)
+        engine.guard = guard.Guard(engine, virtual_time.now)
         transport = httpx2.ASGITransport(engine.guard)
-        async with httpx2.AsyncClient(transport=transport, base_url="http://pod") as http, asyncio.timeout(20):
+        async with httpx2.AsyncClient(transport=transport, base_url="http://pod") as http, asyncio.timeout(3600):
             with mock.patch.object(guard, "other_processes", engine.processes):
                 await test(engine, http, *fixtures)
 
-    return lambda keys, capsys: asyncio.run(run(*(keys, capsys)[: test.__code__.co_argcount - 2]))
+    return lambda keys, capsys: virtual_time.run(run(*(keys, capsys)[: test.__code__.co_argcount - 2]))
 
 
 @guarded
@@ -83,7 +81,7 @@ async def test_a_render_route_that_is_turned_off_is_not_found(engine, http):
 
 async def until(http, path, status):
     while (await http.get(path)).status_code != status:  # noqa: ASYNC110
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(1)
 
 
 async def status_with(http, authorization, path="/v1/models"):
@@ -114,7 +112,7 @@ async def test_it_is_not_healthy_until_the_engine_has_answered(engine, http, key
     engine.status = 500
     for _ in range(10):
         assert [(await http.get(path)).status_code for path in ("/health/startup", "/health")] == [503, 503]
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(60)
     assert guard.TRIAL_FAILED_LINE in capsys.readouterr().err
     engine.status = 200
     await until(http, "/health/startup", 200)
@@ -128,7 +126,7 @@ async def test_a_busy_engine_is_healthy_and_a_frozen_one_is_not(engine, http, ke
     for _ in range(60):
         engine.tokens += 1
         assert (await http.get("/health")).status_code == 200
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(5)
 
     await until(http, "/health", 503)
     assert guard.FROZEN_LINE in capsys.readouterr().err
@@ -137,14 +135,24 @@ async def test_a_busy_engine_is_healthy_and_a_frozen_one_is_not(engine, http, ke
 
 
 @guarded
-async def test_a_long_step_is_waited_for_only_while_the_engine_computes(engine, http):
-    engine.guard.step_seconds = 3600
+async def test_a_long_step_is_waited_for_while_the_engine_computes(engine, http):
     await until(http, "/health", 200)
     engine.running.clear()
-    await asyncio.sleep(1.2)
-    assert (await http.get("/health")).status_code == 200
+    # The counters are first read at 5 s, and looked at every 5 s. The patience is 30 s and a step.
+    assert [await health_at(http, moment) for moment in (159, 161)] == [200, 503]
+
+
+@guarded
+async def test_an_engine_that_does_not_compute_is_frozen_after_a_minute(engine, http):
+    await until(http, "/health", 200)
+    engine.running.clear()
     engine.computing = False
-    await until(http, "/health", 503)
+    assert [await health_at(http, moment) for moment in (69, 71)] == [200, 503]
+
+
+async def health_at(http, moment):
+    await virtual_time.until(moment)
+    return (await http.get("/health")).status_code
 
 
 @guarded
@@ -155,7 +163,7 @@ async def test_the_cpu_time_of_the_stop_hook_does_not_make_a_frozen_engine_healt
     engine.computing = False
     await until(http, "/health", 503)
     engine.computing = True
-    await asyncio.sleep(0.3)
+    await asyncio.sleep(60)
     assert (await http.get("/health")).status_code == 503
     engine.running.set()
     await until(http, "/health", 200)
@@ -168,12 +176,13 @@ async def test_a_drain_waits_for_requests_and_closes_their_connections(engine, h
     guard.drain_marker(b"token").touch()
     answer = asyncio.create_task(request())
     drain = asyncio.create_task(http.get("/health/drain", headers={guard.DRAIN_HEADER: "token"}))
-    await asyncio.sleep(0.3)
+    await virtual_time.until(100)
     assert not drain.done()
 
     engine.running.set()
     assert (await answer).headers["connection"] == "close"
     assert (await drain).status_code == 200
+    assert 106 <= virtual_time.now() <= 106.2
     assert "connection" not in (await request()).headers
 
 
@@ -188,30 +197,34 @@ async def test_no_caller_but_the_hook_drains(engine, http):
     assert (await http.get("/health/drain")).text.startswith("vllm:")
 
 
-@guarded
-async def test_the_hook_drains_without_a_key_and_leaves_no_file(engine, http, keys):
+def test_the_hook_drains_without_a_key_and_leaves_no_file(keys):
     keys.write_bytes(b"")
-    statuses = []
+    statuses, transport = [], httpx2.ASGITransport(guard.Guard(Engine()))
+    transport.app.load.quiet_seconds = 0
 
     async def forward(request):
-        statuses.append((await http.get(request.path, headers=dict(request.headers))).status_code)
+        async with httpx2.AsyncClient(transport=transport, base_url="http://pod") as http:
+            statuses.append((await http.get(request.path, headers=dict(request.headers))).status_code)
         return web.Response()
 
-    async with RawTestServer(forward) as server:
-        await asyncio.to_thread(guard.stop, server.port)
+    async def stop():
+        async with RawTestServer(forward) as server:
+            await asyncio.to_thread(guard.stop, server.port)
+
+    asyncio.run(stop())
     assert statuses == [200]
     assert list(keys.parent.iterdir()) == [keys]
 
 
 @guarded
 async def test_the_root_is_a_health_check_and_no_request(engine, http):
-    engine.guard.load.request_at -= 1000
+    await virtual_time.until(1000)
     engine.status = 500
     assert (await http.get("/")).status_code == 503
     engine.status = 200
     await until(http, "/", 200)
     assert (await http.post("/")).status_code == 401
-    assert int((await http.get("/metrics")).headers[guard.IDLE_HEADER]) >= 1000
+    assert gauges(await http.get("/metrics"))["cpuinfer_idle_seconds"] >= 1000
 
 
 def test_every_task_has_a_trial():
@@ -251,11 +264,10 @@ async def test_a_speech_model_is_tried_with_a_sound_and_one_token(engine, http):
 async def test_an_idle_speech_model_is_tried_seldom_and_a_client_does_not_wait_for_that(engine, http):
     engine.guard.task = "transcribe"
     await until(http, "/health", 200)
-    await asyncio.sleep(1.2)
+    await virtual_time.until(599)
     assert (len(engine.posts), (await http.get("/health")).status_code) == (1, 200)
-    engine.guard.passed_at -= engine.guard.speech_rest_seconds
-    while len(engine.posts) < 2:  # noqa: ASYNC110
-        await asyncio.sleep(0.01)
+    await virtual_time.until(636)
+    assert len(engine.posts) == 2
 
     engine.running.clear()
     client = asyncio.create_task(status_with(http, "Bearer first"))
@@ -273,16 +285,14 @@ def test_it_is_python_3_9_and_imports_nothing_of_ours():
 @guarded
 async def test_only_a_clients_request_ends_the_idleness(engine, http):
     async def idle_seconds():
-        answer = await http.get("/metrics")
-        assert gauges(answer)["cpuinfer_idle_seconds"] == int(answer.headers[guard.IDLE_HEADER])
-        return gauges(answer)["cpuinfer_idle_seconds"]
+        return gauges(await http.get("/metrics"))["cpuinfer_idle_seconds"]
 
-    engine.guard.load.request_at -= 1000
     await until(http, "/health", 200)
+    await virtual_time.until(1000)
     await http.get("/v1/models")
-    assert await idle_seconds() >= 1000
+    assert await idle_seconds() == 1000
     await http.get("/v1/models", headers={"Authorization": "Bearer first"})
-    assert await idle_seconds() < 1000
+    assert await idle_seconds() == 0
 
 
 @guarded

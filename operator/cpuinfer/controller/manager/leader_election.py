@@ -7,7 +7,6 @@ A leader that cannot renew stops writing before another replica may take over, a
 import asyncio
 import logging
 import socket
-import time
 import uuid
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -34,6 +33,7 @@ class Lease:
         self._fence = kube.fence
         self._namespace = namespace
         self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self._now = asyncio.get_running_loop().time
         self._seen_version = ""
         self._seen_at = 0.0
 
@@ -52,13 +52,13 @@ class Lease:
 
     async def keep(self) -> None:
         """Renews the Lease until another replica has taken it, or five minutes have passed with no renewal."""
-        renewed_at = time.monotonic()
-        while time.monotonic() - renewed_at < _GIVE_UP_SECONDS:
+        renewed_at = self._now()
+        while self._now() - renewed_at < _GIVE_UP_SECONDS:
             await asyncio.sleep(_RETRY_SECONDS)
             try:
                 if not await self._renew():
                     break
-                renewed_at = time.monotonic()
+                renewed_at = self._now()
             except TRANSIENT_ERRORS as error:
                 log.warning("Cannot renew the Lease%s: %r", "" if self._fence.is_open else ", so writes wait", error)
             metrics.LEADER.set(1 if self._fence.is_open else 0)
@@ -77,8 +77,8 @@ class Lease:
         if lease:
             # Expiry is measured on our own clock, from when we last saw a change: clocks of two nodes differ.
             if lease["metadata"]["resourceVersion"] != self._seen_version:
-                self._seen_version, self._seen_at = lease["metadata"]["resourceVersion"], time.monotonic()
-            expired = time.monotonic() - self._seen_at > _DURATION_SECONDS
+                self._seen_version, self._seen_at = lease["metadata"]["resourceVersion"], self._now()
+            expired = self._now() - self._seen_at > _DURATION_SECONDS
             if lease["spec"].get("holderIdentity") not in (None, "", self._identity) and not expired:
                 return False
         await self._hold(lease)
@@ -95,7 +95,7 @@ class Lease:
 
     async def _hold(self, lease: Json | None) -> None:
         """Writes this replica into the Lease. Fails if the Lease has changed since it was read."""
-        attempted_at = asyncio.get_running_loop().time()
+        attempted_at = self._now()
         spec = {
             "holderIdentity": self._identity,
             "leaseDurationSeconds": _DURATION_SECONDS,

@@ -7,10 +7,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, aclosing, suppress
 from dataclasses import dataclass
 from functools import partial
-from http import HTTPStatus
 
 from cpuinfer import __version__
-from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS, ApiError, Kube, connect
+from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS, Kube, connect
 from cpuinfer.api import kinds
 from cpuinfer.api.status import Status
 from cpuinfer.controller import metrics
@@ -86,7 +85,8 @@ async def _lead(
                     context.updates.note(key, Status.model_validate(service.get("status", {})))
                 context.queue.add(key, Lane.ROUTINE)
             if kinds.GATEWAY in shared.cluster_info.cluster.served:
-                await _queue_gateways(gateways, namespace)
+                async for gateway in kube.iterate(kinds.GATEWAY, namespace):
+                    gateways.queue.add((gateway["metadata"]["namespace"], gateway["metadata"]["name"]), Lane.ROUTINE)
 
     async def resync_when_due() -> None:
         """Resyncs after a missed change, or when it is time. Watches break together, and one resync does for all."""
@@ -129,16 +129,6 @@ async def _lead(
     metrics.QUEUE_DEPTH.set_function(lambda: sum(queue.depth for queue in shared.queues.values()))
     async with aclosing(context.autoscalers):
         await _first_of(keep_lease(), work())
-
-
-async def _queue_gateways(gateways: KindContext, namespace: str | None) -> None:
-    try:
-        async for gateway in gateways.kube.iterate(kinds.GATEWAY, namespace):
-            gateways.queue.add((gateway["metadata"]["namespace"], gateway["metadata"]["name"]), Lane.ROUTINE)
-    except ApiError as error:
-        # Roles that were written for services alone keep working. The watch logs the missing right.
-        if error.status != HTTPStatus.FORBIDDEN:
-            raise
 
 
 async def _every(seconds: float, action: Callable[[], Awaitable[None]]) -> None:

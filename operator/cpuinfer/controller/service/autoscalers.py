@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import time
 from dataclasses import dataclass
 
 import aiohttp
@@ -32,7 +31,6 @@ class ScaleTarget:
     """The URL of each ready pod, by its name."""
     wakers: dict[str, str]
     metrics: MetricNames
-    """The engine's own, for the pods whose guard publishes no count of requests."""
     proven: bool
     """Its rollout is over. One that slept before that would hide a spec that cannot work."""
 
@@ -57,10 +55,11 @@ class Autoscaler:
                 await asyncio.sleep(_SAMPLE_SECONDS)
 
     async def _follow_load(self, http: aiohttp.ClientSession, queue: WorkQueue) -> None:
+        loop = asyncio.get_running_loop()
         while True:
-            began, asleep = time.monotonic(), not self.scaler.replicas
+            began, asleep = loop.time(), not self.scaler.replicas
             sample, fault = await self._sample(http, asleep)
-            before, now = (self.scaler.replicas, self.fault), time.monotonic()
+            before, now = (self.scaler.replicas, self.fault), loop.time()
             self.scaler.observe(self.target.spec, now, sample)
             self.fault = fault if self.scaler.incomplete_seconds(now) > _REPORT_AFTER_SECONDS else None
             if before != (self.scaler.replicas, self.fault):
@@ -75,8 +74,7 @@ class Autoscaler:
     async def _sample(self, http: aiohttp.ClientSession, asleep: bool) -> tuple[Sample, str | None]:
         target, wait = self.target, _SLEEPING_POLL_SECONDS if asleep else 0
         servers = {} if asleep else target.servers
-        engine_counts = (target.metrics.running, target.metrics.waiting)
-        asked = {name: demand.of_server(http, url, engine_counts) for name, url in servers.items()}
+        asked = {name: demand.of_server(http, url) for name, url in servers.items()}
         asked |= {name: demand.of_waker(http, url, wait) for name, url in target.wakers.items()}
         answers = dict(zip(asked, await asyncio.gather(*asked.values(), return_exceptions=True), strict=True))
         heard = {name: answer for name, answer in answers.items() if isinstance(answer, demand.Demand)}

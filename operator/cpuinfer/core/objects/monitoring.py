@@ -118,7 +118,7 @@ def _alerts(metrics: MetricNames) -> list[_Alert]:
         ),
         _Alert(
             "CpuInferenceQueueStanding",
-            # The first part also sees requests that wait before the engine's queue, and is empty for early pods.
+            # The first part sees requests that wait before the engine's queue, and the second a batch's inputs.
             f"{total(IN_FLIGHT_METRIC)} - {total(metrics.running)} > 0 or {total(metrics.waiting)} > 0",
             "15m",
             "Requests are always waiting. Add replicas, or raise autoscaling.maxReplicas.",
