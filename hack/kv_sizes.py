@@ -44,7 +44,6 @@ LARGER = {
     "NemotronH_Omni_Reasoning_V3": _UNCOUNTED,
     "OpenAIPrivacyFilterForTokenClassification": _ENCODER,
 }
-SMALLER = {"Cosmos3EdgeForConditionalGeneration": "vLLM's config code counts each feed-forward block as a layer"}
 
 
 def install() -> Path:
@@ -84,15 +83,15 @@ def compare(answers: list[Json]) -> None:
     for answer in compared:
         name, theirs, ours = answer["architecture"], answer["token_values"], planned_values(answer["config"])
         if ours != theirs:
-            found, reasons = (larger, LARGER) if ours > theirs else (smaller, SMALLER)
+            found, reasons = (larger, LARGER) if ours > theirs else (smaller, {})
             found.add(name)
             sizes = f"{ours * BYTES_IN_A_VALUE} bytes for vLLM's {theirs * BYTES_IN_A_VALUE}"
             print(f"{name}: {sizes}: {reasons.get(name, 'UNEXPECTED')}")
     unread = [answer["architecture"] for answer in answers if "refused" in answer]
     print(f"vLLM cannot read the default config of {len(unread)}: {', '.join(unread)}")
     print(f"Compared {len(compared)} of {len(answers)} architectures: {len(larger)} larger, {len(smaller)} smaller.")
-    if surprises := (larger ^ LARGER.keys()) | (smaller ^ SMALLER.keys()):
-        raise Failure(f"Not as LARGER and SMALLER say: {', '.join(sorted(surprises))}")
+    if surprises := (larger ^ LARGER.keys()) | smaller:
+        raise Failure(f"Not as LARGER says: {', '.join(sorted(surprises))}")
 
 
 def main() -> None:

@@ -22,8 +22,6 @@ SLOTS, CONTEXT, BATCH = 2, 16384, 64
 _BUFFER = re.compile(r"(?:KV|RS|state) buffer size = +([\d.]+) MiB")
 # Each logged size is rounded to a hundredth of a mebibyte.
 _ROUNDING = 0.03
-# Their plans say that they are estimates.
-_SPARSE = ("deepseek4", "glm5-next", "qwen4exp")
 
 
 def make_models(folder: Path) -> list[Path]:
@@ -74,7 +72,7 @@ def main() -> None:
             else:
                 verdict, detail = _compare(planned, logged), f"planned {planned:.2f} MiB, logged {logged}"
             counts[verdict] += 1
-            unexpected |= verdict == "too small" and not model.stem.startswith(_SPARSE)
+            unexpected |= verdict == "too small"
             if verdict != "equal":
                 print(f"{model.stem}: {verdict}: {detail}", flush=True)
     print(", ".join(f"{count} {verdict}" for verdict, count in counts.items()))

@@ -113,6 +113,10 @@ def test_only_the_chosen_file_its_parts_and_its_projector(user, kind):
     assert user.get(uri, file="F16/tiny-F16-00002-of-00003.gguf") == PARTS | projector
 
 
+def test_the_listing_tells_the_projectors_type(user):
+    assert user.inspect(user.publish("hub", REPOSITORY)).listing.config["projector_type"] == "qwen3vl_merger"
+
+
 def test_no_other_file_is_even_asked_for(user, hub):
     user.get(f"{user.publish('hub', REPOSITORY)}:Q8_0")
     assert {path for path, _, _ in hub.ranges} == {"tiny-Q8_0.gguf", "mmproj-tiny-F16.gguf"}

@@ -72,8 +72,9 @@ def split(stem, count, size=4096, **changes):
     return parts
 
 
-def projector(size=1024):
-    return write({"general.architecture": "clip", "general.type": "mmproj"}, {"mm.0.weight": size})
+def projector(size=1024, kind="qwen3vl_merger"):
+    values = {"general.architecture": "clip", "general.type": "mmproj", "clip.projector_type": kind}
+    return write(values, {"mm.0.weight": size})
 
 
 def header_of(content, path="model.gguf", chunk=1 << 20):
@@ -81,9 +82,10 @@ def header_of(content, path="model.gguf", chunk=1 << 20):
     return read_header(ModelFile(path=path, size=len(content)), chunks)
 
 
-def listing(content=None, weight_bytes=100 << 20, projector_bytes=0):
+def listing(content=None, weight_bytes=100 << 20, projector_bytes=0, projector_kind="qwen3vl_merger"):
     """The listing of a GGUF with that header, as if it were that large."""
-    found = facts.of_headers("model.gguf", iter([header_of(content or model())]))
+    clip = header_of(projector(kind=projector_kind)) if projector_bytes else None
+    found = facts.of_headers("model.gguf", iter([header_of(content or model())]), clip)
     files = {"model.gguf": weight_bytes} | ({"mmproj.gguf": projector_bytes} if projector_bytes else {})
     roles = GgufFiles(
         model="model.gguf", quantization=found.quantization, projector="mmproj.gguf" if projector_bytes else None

@@ -40,9 +40,8 @@ def read_listing(store: Store, snapshot: Snapshot, wanted: GgufChoice) -> Listin
         with closing(_ranges(store, snapshot.pin, file)) as chunks:
             return read_header(file, chunks)
 
-    found = facts.of_headers(chosen.parts[0].path, map(header_of, chosen.parts))
-    if chosen.projector:
-        header_of(chosen.projector)
+    projector = header_of(chosen.projector) if chosen.projector else None
+    found = facts.of_headers(chosen.parts[0].path, map(header_of, chosen.parts), projector)
     roles = GgufFiles(
         model=chosen.parts[0].path,
         quantization=model_files.confirm_quantization(chosen, found.quantization, wanted),

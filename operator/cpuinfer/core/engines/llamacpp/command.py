@@ -5,6 +5,7 @@ from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.core.engines.llamacpp.builds import Gate
 from cpuinfer.core.engines.llamacpp.kv_cache import round_up
 from cpuinfer.core.engines.llamacpp.planner import Blueprint
+from cpuinfer.core.engines.llamacpp.vision import image_token_bound
 from cpuinfer.core.engines.protocol import SidecarPlan
 from cpuinfer.core.pod_contract import CHAT_TEMPLATE_FILE, ENGINE_PORT, FILES, guard_variables
 
@@ -33,6 +34,7 @@ def arguments(blueprint: Blueprint, service: str) -> list[str]:
     values = {
         "--model": f"{folder}/{files.model}",
         "--mmproj": f"{folder}/{files.projector}" if model.projector_bytes else None,
+        "--image-max-tokens": image_token_bound(model.facts, model.extras) if model.projector_bytes else None,
         "--alias": blueprint.model_name,
         "--chat-template-file": f"{FILES}/{CHAT_TEMPLATE_FILE}" if spec.model.chat_template else packaged_template,
         "--pooling": model.pooling,

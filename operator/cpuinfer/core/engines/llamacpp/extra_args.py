@@ -40,6 +40,7 @@ _FLASH_ATTENTION = ("-fa", "--flash-attn")
 _DRAFT_KEY_TYPE = ("-ctkd", "--cache-type-k-draft", "--spec-draft-type-k")
 _DRAFT_VALUE_TYPE = ("-ctvd", "--cache-type-v-draft", "--spec-draft-type-v")
 _GUESSES = ("--spec-draft-n-max",)
+_FEWEST_IMAGE_TOKENS, _MOST_IMAGE_TOKENS = ("--image-min-tokens",), ("--image-max-tokens",)
 _USUAL_CHECKPOINTS = 2
 # Each guess costs the model a token's arithmetic, of which a CPU has little to spare.
 _USUAL_GUESSES = 3
@@ -55,6 +56,8 @@ class Extras:
     checkpoints: int
     flash_attention: bool
     without_projector: bool
+    fewest_image_tokens: int
+    most_image_tokens: int
     names_chat_template: bool
     pooling: str | None
     draft_key_type: str
@@ -84,6 +87,7 @@ def read_extras(arguments: list[str]) -> Extras:
         "--ctx-checkpoints": _CHECKPOINTS,
         "--pooling": ("--pooling",),
         "--spec-draft-n-max": _GUESSES,
+        "--image-max-tokens": _MOST_IMAGE_TOKENS,
     }
     return Extras(
         key_type=_cache_type(_KEY_TYPE, value_of(_KEY_TYPE)),
@@ -92,6 +96,8 @@ def read_extras(arguments: list[str]) -> Extras:
         checkpoints=_count(_CHECKPOINTS, value_of(_CHECKPOINTS), _USUAL_CHECKPOINTS),
         flash_attention=value_of(_FLASH_ATTENTION) not in ("off", "disabled", "false", "0"),
         without_projector=value_of(("--no-mmproj", "--no-mmproj-auto")) is not None,
+        fewest_image_tokens=_count(_FEWEST_IMAGE_TOKENS, value_of(_FEWEST_IMAGE_TOKENS), 0),
+        most_image_tokens=_count(_MOST_IMAGE_TOKENS, value_of(_MOST_IMAGE_TOKENS), 0),
         names_chat_template=bool(value_of(("--chat-template",))),
         pooling=value_of(("--pooling",)),
         draft_key_type=_cache_type(_DRAFT_KEY_TYPE, value_of(_DRAFT_KEY_TYPE)),

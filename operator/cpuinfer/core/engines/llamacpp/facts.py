@@ -46,6 +46,7 @@ class Facts(BaseModel):
     has_pooler: bool = False
     """True if a dense layer comes before the classifier."""
     labels: _Number = 0
+    projector_type: str = Field("", pattern=r"^[\w.-]{0,64}$")
     tied_embedding_bytes: int = Field(0, ge=0, le=2**40)
     """The size of the token embeddings, if they are the output layer too."""
 
@@ -67,6 +68,7 @@ class Facts(BaseModel):
     latent_key_length: _Number = Field(0, alias="attention.key_length_mla")
     shared_kv_layers: _Number = Field(0, alias="attention.shared_kv_layers")
     indexer_key_length: _Number = Field(0, alias="attention.indexer.key_length")
+    indexer_heads: _Number = Field(64, alias="attention.indexer.head_count")
 
     window: _Number | None = Field(None, alias="attention.sliding_window")
     window_pattern: PerLayer | None = Field(None, alias="attention.sliding_window_pattern")
@@ -83,6 +85,9 @@ class Facts(BaseModel):
     wkv_head_size: _Number = Field(0, alias="wkv.head_size")
     token_shift_count: _Number = 2
     kda_head_size: _Number = Field(0, alias="kda.head_dim")
+    ngram_conv_kernel: _Number = Field(0, alias="ple.conv_kernel")
+    ngram_size: _Number = Field(0, alias="ple.ngram_size")
+    residual_streams: _Number = Field(1, alias="hyper_connection.count")
 
     @classmethod
     def parse(cls, config: Json, path: str) -> "Facts":
@@ -109,7 +114,7 @@ def largest(value: PerLayer) -> int:
     return value if isinstance(value, int) else max(value)
 
 
-def of_headers(path: str, headers: Iterator[Header]) -> Facts:
+def of_headers(path: str, headers: Iterator[Header], projector: Header | None = None) -> Facts:
     """Returns the facts of a model from the headers of its parts. The first has the keys, and each has its tensors."""
     first = next(headers)
     values, architecture = first.values, first.values.get("general.architecture")
@@ -127,7 +132,7 @@ def of_headers(path: str, headers: Iterator[Header]) -> Facts:
             "They must be named like model-00001-of-00003.gguf.",
         )
 
-    prefix = f"{architecture}."
+    prefix, clip = f"{architecture}.", projector.values if projector else {}
     config: dict[str, Any] = {
         key.removeprefix(prefix): value for key, value in values.items() if key.startswith(prefix)
     }
@@ -143,6 +148,7 @@ def of_headers(path: str, headers: Iterator[Header]) -> Facts:
         "has_classifier": "cls.weight" in tensors or "cls.output.weight" in tensors,
         "has_pooler": "cls.weight" in tensors,
         "labels": first.lengths.get(f"{prefix}classifier.output_labels"),
+        "projector_type": clip.get("clip.vision.projector_type") or clip.get("clip.projector_type"),
         "tied_embedding_bytes": None if "output.weight" in tensors else tensors.get("token_embd.weight"),
     }
     return Facts.parse({key: value for key, value in config.items() if value not in (None, _UNSET)}, path)

@@ -36,9 +36,13 @@ _WINDOWS = {
     "gemma3": _Windows(6),
     "plamo3": _Windows(8),
 }
-_FULL_ATTENTION_INTERVALS = dict.fromkeys(("qwen3next", "qwen35", "qwen35moe"), 4)
+_FULL_ATTENTION_INTERVALS = dict.fromkeys(("qwen3next", "qwen35", "qwen35moe", "qwen4exp"), 4)
 _ATTENTION_BESIDE_STATE = ("falcon-h1", "zaya1")
 _GEMMA3N_OWN_CACHES = 20
+# These indexers keep a pooled key beside each token's own, and the first a gate too.
+_INDEXER_ROWS = {"glm5-next": 3, "qwen4exp": 2}
+_COMPRESSING = ("deepseek4", "deepseek41")
+_MOST_TOKENS_IN_A_ROW = 128
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class CacheShape:
     def of(cls, facts: Facts, key_type: str = "f16", value_type: str = "f16") -> Self:
         if is_encoder(facts):
             return cls()
+        if facts.architecture in _COMPRESSING:
+            return cls._compressing(facts, VALUE_BYTES[key_type])
         layers = range(max(0, facts.block_count - facts.nextn_predict_layers))
         own_caches = _GEMMA3N_OWN_CACHES if facts.architecture == "gemma3n" else len(layers) - facts.shared_kv_layers
         full = sliding = Fraction(0)
@@ -65,7 +71,20 @@ class CacheShape:
                 size = _token_bytes(facts, layer, VALUE_BYTES[key_type], VALUE_BYTES[value_type])
                 full, sliding = (full, sliding + size) if _slides(facts, layer) else (full + size, sliding)
         states = sum(_state_bytes(facts) for layer in layers if _is_recurrent(facts, layer))
-        return cls(full, sliding, _window(facts), states)
+        return cls(full, sliding, _window(facts), states + _ngram_history_bytes(facts))
+
+    @classmethod
+    def _compressing(cls, facts: Facts, key_bytes: Fraction) -> Self:
+        """Each layer keeps a window of keys, and rows that each stand for 1 to 128 tokens.
+
+        This is from above: every layer gets both the most rows, and the largest state of an unfinished row.
+        """
+        key = max(1, _kv_heads(facts, 0)) * (facts.key_length or facts.embedding_length)
+        key, layers = max(key, facts.window_key_length), facts.block_count
+        row = key + facts.indexer_key_length
+        # A value and a score, in float32.
+        state = 2 * 4 * _MOST_TOKENS_IN_A_ROW * row
+        return cls(layers * row * key_bytes, layers * key * key_bytes, _window(facts), layers * state)
 
     def slot_bytes(self, context: int, batch_tokens: int) -> int:
         cells = round_up(context)
@@ -96,7 +115,8 @@ def _token_bytes(facts: Facts, layer: int, key_bytes: Fraction, value_bytes: Fra
         key, value = facts.window_key_length or key, facts.window_value_length or value
     # Latent attention reads its values from the keys.
     values = 0 if facts.latent_key_length else value * value_bytes
-    return _kv_heads(facts, layer) * (key * key_bytes + values) + facts.indexer_key_length * key_bytes
+    indexer = _INDEXER_ROWS.get(facts.architecture, 1) * facts.indexer_key_length * key_bytes
+    return _kv_heads(facts, layer) * (key * key_bytes + values) + indexer
 
 
 def _window(facts: Facts) -> int:
@@ -136,6 +156,11 @@ def _is_recurrent(facts: Facts, layer: int) -> bool:
     if interval := facts.full_attention_interval or _FULL_ATTENTION_INTERVALS.get(facts.architecture):
         return (layer + 1) % interval != 0
     return not _kv_heads(facts, layer)
+
+
+def _ngram_history_bytes(facts: Facts) -> int:
+    """Returns the state of the one layer that convolves embeddings of n-grams."""
+    return 4 * max(0, facts.ngram_conv_kernel - 1) * facts.ngram_size * facts.residual_streams * facts.embedding_length
 
 
 def _state_bytes(facts: Facts) -> int:

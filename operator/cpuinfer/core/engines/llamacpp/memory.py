@@ -14,6 +14,7 @@ from cpuinfer.core.engines.llamacpp.extra_args import Extras
 from cpuinfer.core.engines.llamacpp.facts import Facts, largest
 from cpuinfer.core.engines.llamacpp.kv_cache import CELL_BLOCK, CacheShape, round_up
 from cpuinfer.core.engines.llamacpp.tasks import is_bidirectional, is_encoder, pooling
+from cpuinfer.core.engines.llamacpp.vision import image_bytes
 from cpuinfer.core.planning.resources import Ceiling, memory_ceiling, memory_request_and_limit
 
 USUAL_SLOTS = 4
@@ -28,7 +29,6 @@ _PROCESS = 32 * MIB
 _VOCABULARY_ENTRY = 400
 # Some of the file's pages stay in the active file cache after the load, which the kubelet counts.
 _FILE_CACHE = 40 * MIB
-_PROJECTOR_WORK = 512 * MIB
 _SHARE_OF_A_LIMIT = 0.95
 
 
@@ -40,6 +40,7 @@ class Budget:
     kv_cache: int
     prompt_cache: int
     runtime: int
+    images: int
     draft: int
     """All that a draft model adds."""
 
@@ -49,7 +50,7 @@ class Budget:
 
     def parts(self) -> dict[str, int]:
         named = {"weights": self.weights, "KV cache": self.kv_cache, "prompt cache": self.prompt_cache}
-        named["draft model"] = self.draft
+        named |= {"draft model": self.draft, "images": self.images}
         return {name: size for name, size in named.items() if size} | {"runtime": self.runtime}
 
     def __str__(self) -> str:
@@ -107,6 +108,7 @@ class Model:
             kv_cache=slots * cache.slot_bytes(context, batch),
             prompt_cache=extras.prompt_cache_mib * MIB + checkpoints,
             runtime=self._runtime_bytes(slots, context, batch),
+            images=image_bytes(extras, slots) if self.projector_bytes else 0,
             draft=self._draft_bytes(slots, context),
         )
 
@@ -128,10 +130,11 @@ class Model:
         activations = 4 * batch * (widest + 4 * facts.embedding_length)
         # The mask in two number formats, and without flash attention each head's scores.
         attention = batch * round_up(context) * (6 if self.extras.flash_attention else 4 + 4 * largest(facts.heads))
+        # Sparse attention first scores every token with each head of an indexer.
+        indexer = 4 * batch * round_up(context) * facts.indexer_heads if facts.indexer_key_length else 0
         logits = facts.vocabulary * self._bytes_for_a_logit(slots, batch)
-        projector = _PROJECTOR_WORK if self.projector_bytes else 0
         program = _PROCESS + _FILE_CACHE + facts.vocabulary * _VOCABULARY_ENTRY
-        return program + activations + attention + logits + projector
+        return program + activations + attention + indexer + logits
 
     def _bytes_for_a_logit(self, slots: int, batch: int) -> int:
         if self.task == "generate":
@@ -163,8 +166,6 @@ def size_memory(spec: Spec, model: Model) -> Memory:
         f"{_slots(slots)}, each with room for a whole context. Further requests wait; engine.maxNumSeqs changes that.",
         f"Memory: {budget}.",
     ]
-    if model.facts.indexer_key_length:
-        notes.append("The cache of this model's sparse attention is an estimate, and may be too small.")
     if request < budget.working_set:
         notes.append(f"The memory request is below the {gib(budget.working_set)}Gi in use, so the pod may be evicted.")
     return Memory(slots, context, model.batch_tokens(context), budget, request, limit, tuple(notes))

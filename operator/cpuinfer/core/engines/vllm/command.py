@@ -4,6 +4,7 @@ from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.sources import KERNELS
 from cpuinfer.core.engines.vllm.planner import Blueprint
 from cpuinfer.core.engines.vllm.versions import Gate
+from cpuinfer.core.engines.vllm.vision import image_variables
 from cpuinfer.core.pod_contract import CHAT_TEMPLATE_FILE, FILES, GUARD_MODULE, PORT, guard_variables
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
@@ -143,7 +144,8 @@ def environment(blueprint: Blueprint) -> dict[str, str]:
             raise _planned("pod.env", variable.name, RESERVED_VARIABLES.get(variable.name))
     # `pod.env` may override these. The plan's memory and start time hold for the first runner.
     runner = {"VLLM_USE_V2_MODEL_RUNNER": "0"} if runtime.has(Gate.FIRST_MODEL_RUNNER) else {}
-    return planned | runner | {"TRITON_CACHE_DIR": f"{KERNELS}/triton"}
+    bounds = image_variables(runtime, blueprint.memory.images)
+    return planned | runner | bounds | {"TRITON_CACHE_DIR": f"{KERNELS}/triton"}
 
 
 def flag_name(argument: str) -> str:

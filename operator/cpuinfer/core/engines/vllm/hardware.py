@@ -88,9 +88,10 @@ def _objection_to_float32(spec: Spec, nodes: Sequence[Node], memory_in: Callable
         wide = memory_in("float32")
     except Problem:
         return _TOO_LITTLE
-    # A context that the user's own sizes have bought is not traded for speed.
+    # What the user's own sizes have bought is not traded for speed.
     is_sized = spec.engine.kv_cache_gib or "memory" in spec.resources.limits | spec.resources.requests
-    if wide.request < wide.budget.working_set + wide.budget.margin or (is_sized and wide.context < narrow.context):
+    serves_less = wide.context < narrow.context or wide.images < narrow.images
+    if wide.request < wide.budget.working_set + wide.budget.margin or (is_sized and serves_less):
         return _TOO_LITTLE
     # A node has other pods, and a rollout starts the next one beside this.
     if not any(node.memory is None or 2 * wide.request <= node.memory for node in nodes):

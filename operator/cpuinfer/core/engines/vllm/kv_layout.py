@@ -75,6 +75,9 @@ def _rotary_size(config: Config) -> int:
 
 def count_layers(config: Config, layers: int) -> tuple[int, int]:
     """Returns how many layers keep keys and values, and how many keep a recurrent state. Some keep both."""
+    # vLLM's config code counts the attention and the feed-forward half of each of its layers as two.
+    if str(config.get("model_type")).startswith("cosmos3_edge"):
+        return 2 * layers, 0
     kinds = stated_kinds(config) or _implied_kinds(config, layers)
     # A model with no attention is given one such layer, since a plan counts its cache in tokens.
     attending = max(1, layers - sum(kind in (*_RECURRENT, *_FEED_FORWARD) for kind in kinds))

@@ -1,5 +1,6 @@
 """Sizes the KV cache, the context and the memory around whichever of them the user has fixed."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from cpuinfer.api.quantity import GIB, MIB, gib
@@ -10,6 +11,7 @@ from cpuinfer.core.engines.vllm.model_config import Shape
 from cpuinfer.core.engines.vllm.tasks import POOLING_TASKS
 from cpuinfer.core.engines.vllm.threads import Compute
 from cpuinfer.core.engines.vllm.versions import Gate
+from cpuinfer.core.engines.vllm.vision import image_bytes, image_counts
 from cpuinfer.core.planning.resources import Ceiling, memory_ceiling, memory_request_and_limit
 
 BLOCK = 128
@@ -37,6 +39,7 @@ class Budget:
 
     weights: int
     runtime: int
+    images: int
     page_cache: int
     """The weight files, where vLLM's check at start-up counts them as used."""
     pickle: int
@@ -58,7 +61,7 @@ class Budget:
     @property
     def working_set(self) -> int:
         """The bytes that stay in use while the model serves."""
-        return self.weights + self.kv_cache + self.runtime
+        return self.weights + self.kv_cache + self.runtime + self.images
 
     @property
     def needed(self) -> int:
@@ -68,7 +71,7 @@ class Budget:
     def parts(self, spare: int = 0) -> dict[str, int]:
         """Returns what is needed, and as much of the margin as those spare bytes hold."""
         named = {"weights": self.weights, "KV cache": self.kv_cache, "runtime": self.runtime}
-        further = {"margin": min(self.margin, spare), "files at start-up": self.start_up}
+        further = {"images": self.images, "margin": min(self.margin, spare), "files at start-up": self.start_up}
         return named | {name: size for name, size in further.items() if size}
 
     def __str__(self) -> str:
@@ -93,6 +96,8 @@ class Memory:
     batch: Batch
     kv_gib: int
     kv_tokens: int
+    images: int
+    """The most in one request."""
     budget: Budget
     request: int
     limit: int
@@ -125,6 +130,16 @@ def size_memory(
     spec: Spec, shape: Shape, dtype: Dtype, runtime: Runtime, compute: Compute, adapter_bytes: int
 ) -> Memory:
     """Plans the context, the KV cache and the memory. Raises a Problem if what the user has fixed cannot fit."""
+    *larger, fewest = image_counts(spec.engine, shape)
+    for images in larger:
+        with suppress(Problem):
+            return _size_for(images, spec, shape, dtype, runtime, compute, adapter_bytes)
+    return _size_for(fewest, spec, shape, dtype, runtime, compute, adapter_bytes)
+
+
+def _size_for(
+    images: int, spec: Spec, shape: Shape, dtype: Dtype, runtime: Runtime, compute: Compute, adapter_bytes: int
+) -> Memory:
     engine = spec.engine
     if engine.max_model_len and shape.context and engine.max_model_len > shape.context:
         raise Problem(
@@ -138,6 +153,7 @@ def size_memory(
     budget = Budget(
         weights=_loaded_bytes(shape, width) + 2 * adapter_bytes,
         runtime=_runtime_bytes(shape, width, batch, compute, bool(engine.compile)) - shared,
+        images=image_bytes(engine, shape, images, batch.tokens, width),
         page_cache=shape.checkpoint_bytes if runtime.has(Gate.COUNTS_PAGE_CACHE) else 0,
         pickle=shape.pickle_bytes if runtime.has(Gate.CHECKS_MEMORY_LIMIT) else 0,
         unforked=shared,
@@ -164,20 +180,20 @@ def size_memory(
     if ceiling and ceiling.size < budget.needed:
         raise _too_small(engine, budget, ceiling)
     wanted = budget.working_set + budget.margin
-    # Nothing in the budget is for encoding an image.
+    # Requests that arrive together each hold their decoded images or sound.
     headroom = max(wanted // (5 if shape.takes_media else 10), budget.start_up, shape.pickle_bytes) + budget.unforked
     request, limit = memory_request_and_limit(spec, wanted, headroom, compute.owns_cores)
     notes = [_context_note(engine, shape, batch, ceiling, context), kv_note, f"Memory: {budget}."]
     if request < budget.working_set:
         notes.append(f"The memory request is below the {gib(budget.working_set)}Gi in use, so the pod may be evicted.")
-    return Memory(context, batch, kv_gib, kv_tokens, budget, request, limit, tuple(notes))
+    return Memory(context, batch, kv_gib, kv_tokens, images, budget, request, limit, tuple(notes))
 
 
 def _room(ceiling: int, budget: Budget, shape: Shape, runtime: Runtime) -> int:
     """Returns the bytes that the user's limit leaves for the KV cache."""
-    for_images = min(ceiling // 6, shape.checkpoint_bytes) if shape.takes_media else 0
+    for_sound = min(ceiling // 6, shape.checkpoint_bytes) if shape.takes_media and not shape.takes_images else 0
     # Older versions keep nothing spare, since that would shorten the contexts of services that run on them.
-    spare = max(budget.margin, budget.page_cache, for_images) if runtime.has(Gate.CHECKS_MEMORY_LIMIT) else 0
+    spare = max(budget.margin, budget.page_cache, for_sound) if runtime.has(Gate.CHECKS_MEMORY_LIMIT) else 0
     return ceiling - budget.working_set - budget.unforked - spare
 
 

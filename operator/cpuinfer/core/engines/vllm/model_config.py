@@ -58,10 +58,13 @@ class Shape:
     """A model's task and the dimensions that sizing needs."""
 
     task: Task
+    family: str
+    """Its `model_type`."""
     causal_checkpoint: bool
     """True if it was saved with a language-model head, whatever it is used for."""
     takes_media: bool
     """True if it takes images or sound."""
+    takes_images: bool
     layers: int
     attention_layers: int
     """The layers that keep keys and values. Zero for an encoder."""
@@ -126,11 +129,14 @@ def read_shape(listing: Listing, task: Task | None) -> Shape:
     context = _context(config)
     has_processor = any(file.path in _PROCESSOR_CONFIGS for file in listing.files)
     takes_media = task == "transcribe" or has_processor or any(map(config.has, MEDIA_MARKERS))
+    only_hears = config.has("audio_config") and not config.has("vision_config")
 
     shape = Shape(
         task=task,
+        family=str(listing.config.get("model_type")),
         causal_checkpoint=causal,
         takes_media=takes_media,
+        takes_images=takes_media and task != "transcribe" and not only_hears,
         layers=layers,
         attention_layers=attention_layers,
         hidden=hidden,
@@ -148,7 +154,7 @@ def read_shape(listing: Listing, task: Task | None) -> Shape:
         pickle_bytes=max((file.size for file in listing.files if file.path.endswith(".bin")), default=0),
         stored_width=4 if maybe_float32 and listing.weight_bytes >= 3.5 * fewest_values else 2,
         quantization=quantization_facts(config.section("quantization_config")) or None,
-        notes=tuple(_notes(config, context, recurrent_layers, takes_media and task != "transcribe")),
+        notes=tuple(_notes(config, context, recurrent_layers)),
     )
     _check_products(shape)
     return shape
@@ -205,7 +211,7 @@ def _context(config: Config) -> int | None:
     return context
 
 
-def _notes(config: Config, context: int | None, recurrent_layers: int, encodes_media: bool) -> Iterator[str]:
+def _notes(config: Config, context: int | None, recurrent_layers: int) -> Iterator[str]:
     window = config.get("sliding_window") if config.get("use_sliding_window", True) else None
     if config.guessed:
         yield f"config.json leaves out {', '.join(config.guessed)}, so a large model's values are assumed."
@@ -215,5 +221,3 @@ def _notes(config: Config, context: int | None, recurrent_layers: int, encodes_m
         yield f"{recurrent_layers} recurrent layers keep a state in place of a KV cache; its size is an estimate."
     if config.find(*EXPERT_KEYS):
         yield "All experts stay in memory, though few run for each token."
-    if encodes_media:
-        yield "Images and audio that are large need memory beyond this plan; raise resources.limits.memory for them."

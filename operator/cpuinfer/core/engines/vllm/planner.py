@@ -9,7 +9,7 @@ from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
-from cpuinfer.core.engines.vllm import compilation, loading, parsers, pooling
+from cpuinfer.core.engines.vllm import compilation, loading, parsers, pooling, vision
 from cpuinfer.core.engines.vllm.flags import Flags
 from cpuinfer.core.engines.vllm.hardware import Hardware, choose_hardware
 from cpuinfer.core.engines.vllm.images import Runtime, identify
@@ -118,6 +118,7 @@ def plan(spec: Spec, weights: list[Weights], cluster: Cluster, settings: Setting
         pooling.task_flags(spec, listing, shape, runtime)
         + parsers.parser_flags(spec, listing, shape, runtime)
         + loading.loading_flags(listing, shape, runtime)
+        + vision.image_flags(spec.engine, shape, runtime, memory.images)
     )
     blueprint = Blueprint(spec, weights, runtime, shape, hardware, compute, memory, flags)
     return _compile_if_it_pays(blueprint, adapter_bytes) if spec.engine.compile is None else blueprint

@@ -36,13 +36,15 @@ class Gate(Enum):
     REASONING_PARSER = "--reasoning-parser without --enable-reasoning", (0, 9, 0)
     # Each of these four may have come earlier. 0.18 is the oldest source in which it was found.
     KNOWN_PARSERS = "the parsers that a chat template can choose", (0, 18, 0)
-    MEDIA_LIMITS = "limits on what images cost at the start", (0, 18, 0)
+    MEDIA_LIMITS = "a limit on what images cost", (0, 18, 0)
     FINDS_MISTRAL_FORMAT = "telling Mistral's format from the files", (0, 18, 0)
     SCORE_TEMPLATE = "a template for a reranker's prompt", (0, 18, 0)
     # Each of these three may have gone earlier. 0.18 is the oldest source in which it was found missing.
     LOG_REQUESTS_FLAG = "--disable-log-requests", _FIRST, (0, 18, 0)
     GUIDED_DECODING_FLAG = "--guided-decoding-backend", _FIRST, (0, 18, 0)
     ROPE_SCALING_FLAG = "--rope-scaling", _FIRST, (0, 18, 0)
+    # It may have come earlier. 0.18 lacks it.
+    PIXEL_LIMIT = "a limit on an image's pixels", (0, 32, 0)
     KV_CACHE_DTYPE = "--kv-cache-dtype on a CPU", (0, 21, 0)
     CHUNKED_PROMPTS = "reading a prompt in several steps", (0, 10, 0)
     PUBLISHED = "an official image", (0, 16, 0)

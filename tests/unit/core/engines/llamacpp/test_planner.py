@@ -296,3 +296,39 @@ def test_a_bidirectional_decoder_is_planned_with_the_cache_that_it_gets():
 def test_a_pooling_that_needs_whole_inputs_gets_a_batch_for_them():
     found = flags(model={"task": "embed"}, engine={"extraArgs": ["--pooling", "mean"]})
     assert (found["--pooling"], found["--ubatch-size"], found["--ctx-size"]) == ("mean", "2048", "8192")
+
+
+@pytest.mark.parametrize(
+    ("kind", "extra", "bounds"),
+    [
+        ("qwen3vl_merger", [], ["1024"]),
+        ("youtuvl", [], ["1024"]),
+        ("qwen3vl_merger", ["--image-min-tokens", "2048"], ["2048"]),
+        ("qwen3vl_merger", ["--image-max-tokens", "300"], ["300"]),
+        ("qwen3vl_merger", ["--no-mmproj"], []),
+        ("gemma4v", [], []),
+        ("idefics3", [], []),
+    ],
+)
+def test_an_image_is_scaled_down_unless_its_projector_does_that_itself(kind, extra, bounds):
+    args = containers(gguf.listing(projector_bytes=MIB, projector_kind=kind), engine={"extraArgs": extra})[0]["args"]
+    assert [word for flag, word in pairwise(args) if flag == "--image-max-tokens"] == bounds
+
+
+def test_each_slot_has_memory_for_a_photo_and_larger_images_get_more():
+    def for_images(**engine):
+        seeing, blind = (rendered(gguf.listing(projector_bytes=size), engine=engine).plan.memory for size in (MIB, 0))
+        return quantity.parse(seeing) - quantity.parse(blind)
+
+    # What b9222 took for a progressive JPEG of 50 megapixels.
+    assert for_images(maxNumSeqs=2) - for_images(maxNumSeqs=1) > 523 * MIB
+    assert for_images(extraArgs=["--image-max-tokens", "4096"]) > for_images() + GIB
+    assert for_images(extraArgs=["--flash-attn", "off"]) >= for_images() + GIB
+
+
+def test_an_indexers_scores_are_in_the_plan():
+    def request(heads):
+        model = gguf.model("deepseek32", attention__indexer__key_length=8, attention__indexer__head_count=heads)
+        return quantity.parse(rendered(gguf.listing(model), engine={"maxModelLen": 8192}).plan.memory)
+
+    assert request(33) - request(1) == 32 * 512 * 8192 * 4

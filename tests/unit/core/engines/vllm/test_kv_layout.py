@@ -40,6 +40,11 @@ FAMILIES = {
     "a pattern": (altered(TINY, hybrid_override_pattern="M-M*E" * 6), 6 * LAYER),
     "kinds alone": (altered(TINY, num_hidden_layers=None, layers_block_type=["mamba", "attention", "mlp"]), LAYER),
     "no attention": (altered(TINY, model_type="mamba2"), LAYER),
+    "halves as layers": (altered(TINY, model_type="cosmos3_edge_text"), 60 * LAYER),
+    "halves that are listed": (
+        altered(TINY, model_type="cosmos3_edge_text", layers_block_type=["full_attention", "mlp"] * 30),
+        60 * LAYER,
+    ),
     "loops": (altered(TINY, loop_num=2), 60 * LAYER),
     "two caches in a layer": (altered(TINY, model_type="longcat_flash"), 60 * LAYER),
     "a decoder that classifies": (

@@ -28,7 +28,8 @@ def paths(model):
 def test_a_model_that_sees_starts_without_encoding_and_its_cache_is_in_the_budget(model):
     assert arguments(model) >= MEDIA_FLAGS | {"--enforce-eager"}
     text_only = rendered(engine={"compile": False}).plan.memory
-    assert quantity.parse(rendered(model).plan.memory) - quantity.parse(text_only) == 512 * quantity.MIB
+    blind = rendered(model, engine={"extraArgs": ["--language-model-only"]}).plan.memory
+    assert quantity.parse(blind) - quantity.parse(text_only) == 512 * quantity.MIB
 
 
 def test_neither_a_text_model_nor_an_old_vllm_gets_those_flags():

@@ -104,9 +104,9 @@ def test_a_pickle_is_held_whole_beside_the_weights_while_they_load():
     assert plan(pickled, "24Gi", runtime=version("0.18.0")).memory_limit == "24Gi"
 
 
-def test_the_cache_leaves_a_sixth_of_a_limit_for_images():
-    seeing = altered(EIGHT_B, vision_config={"hidden_size": 1024})
-    assert plan(EIGHT_B, "36Gi").kv_cache_gib - plan(seeing, "36Gi").kv_cache_gib in (5, 6)
+def test_the_cache_leaves_a_sixth_of_a_limit_for_sound():
+    hearing = altered(EIGHT_B, audio_config={})
+    assert plan(EIGHT_B, "36Gi").kv_cache_gib - plan(hearing, "36Gi").kv_cache_gib in (5, 6)
 
 
 def test_a_limit_on_an_older_version_keeps_its_context():

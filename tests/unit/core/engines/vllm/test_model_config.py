@@ -99,7 +99,6 @@ def test_a_decoder_that_embeds_still_keeps_a_cache():
     [
         ({"sliding_window": 1024}, "sliding window of 1024"),
         ({"num_local_experts": 8}, "All experts"),
-        ({"vision_config": {}}, "Images"),
         ({"num_hidden_layers": None}, "leaves out num_hidden_layers"),
         ({"layer_types": ["linear_attention", "full_attention"]}, "recurrent layers"),
     ],

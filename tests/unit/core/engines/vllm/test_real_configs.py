@@ -57,7 +57,8 @@ def test_each_gets_the_expected_context_and_cache(models):
 
 def test_each_requests_its_weights_and_cache_and_little_more(models):
     for name, (shape, _, kv_gib, _) in models.items():
-        rest = quantity.parse(rendered(shape).plan.memory) - shape[1] - kv_gib * GIB
+        for_text = rendered(shape, engine={"extraArgs": ["--language-model-only"]}).plan.memory
+        rest = quantity.parse(for_text) - shape[1] - kv_gib * GIB
         assert GIB < rest < 4 * GIB + 0.15 * shape[1], name
 
 
