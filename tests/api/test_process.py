@@ -115,3 +115,19 @@ def test_no_cluster_is_one_line(idle, tmp_path, kubeconfig, words):
         assert operator.process.wait(timeout=60) == 1
     assert words in operator.log.read_text().splitlines()[-1]
     assert not operator.said("Traceback")
+
+
+def test_roles_without_the_gateways_end_it_with_the_missing_right(idle):
+    cluster_role = kinds.Kind(kinds.ROLE.group, "v1", "clusterroles", "ClusterRole")
+    rules = idle.cluster.get(cluster_role, "cpuinfer-services")["rules"]
+    fewer = [
+        rule | {"resources": [name.replace(kinds.GATEWAY.plural, "none") for name in rule["resources"]]}
+        for rule in rules
+    ]
+    idle.cluster.patch(cluster_role, "cpuinfer-services", {"rules": fewer})
+    try:
+        with idle.operator(idle.space()) as operator:
+            assert operator.process.wait(timeout=60) == 1
+            assert operator.said(f'cannot list resource "{kinds.GATEWAY.plural}"')
+    finally:
+        idle.cluster.patch(cluster_role, "cpuinfer-services", {"rules": rules})
