@@ -4,12 +4,20 @@ from collections.abc import Generator
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from testbed import ROOT, tools
 
+# Tests run side by side, so the time that an example takes says nothing about it.
+settings.register_profile("untimed", settings.default, deadline=None, suppress_health_check=[HealthCheck.too_slow])
+settings.load_profile("untimed")
 
-def pytest_sessionstart() -> None:
-    tools.ensure()
+
+@pytest.fixture(scope="session", autouse=True)
+def _programs(request: pytest.FixtureRequest) -> None:
+    """Installs etcd, Helm and the rest, unless only unit tests run."""
+    if any(not item.path.is_relative_to(ROOT / "tests/unit") for item in request.session.items):
+        tools.ensure()
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import io
+import random
 import socket
 import sys
 import tracemalloc
@@ -193,7 +194,7 @@ async def test_a_request_is_held_while_a_mesh_answers_for_the_servers(scene):
 @staged()
 async def test_the_largest_request_arrives_whole_however_it_is_framed(scene):
     await scene.server.start_server()
-    text = "".join(f"{number:07} " for number in range(waker.LARGEST_BODY // 8))
+    text = random.Random(0).randbytes(waker.LARGEST_BODY // 2).hex()
     headers = KEY | {f"X-{number}": "x" * 7900 for number in range(4)}
     for framing in ({}, {"chunked": True}, {"expect100": True}):
         response = await scene.ask(data=io.BytesIO(text.encode()), headers=headers, **framing)
