@@ -6,49 +6,11 @@ import pytest
 import yaml
 
 from cpuinfer.api import kinds
-from cpuinfer.api.gateway_config import GatewayConfig, key_hash
 from support.api import CIG, CIS, Refused, eventually
+from support.gateways import TEAMS, admitted, alias, config, edit, hashes, key_of, reason, serve
 from support.operator import CRD, finish_rollout, new_stage, settle, template
 from support.status import condition
 from testbed import ROOT
-
-TEAMS = [{"name": "support", "models": ["chat"], "limits": {"concurrentRequests": 4}}, {"name": "search"}]
-
-
-def serve(space, **spec):
-    space.create(CIG, "ai", spec=spec)
-    eventually(lambda: space.get(kinds.DEPLOYMENT, "ai"))
-    finish_rollout(space, "ai")
-    reason(space, "Serving")
-
-
-def reason(space, expected, type="Ready"):
-    return space.reason("ai", expected, type, kind=CIG)
-
-
-def edit(space, **spec):
-    space.edit("ai", spec, CIG)
-    return eventually(lambda: space.status("ai", CIG))
-
-
-def config(space):
-    return GatewayConfig.model_validate_json(space.secret("ai-gateway-config")["config.json"])
-
-
-def key_of(space, consumer):
-    return space.secret(f"ai-{consumer}-connection").get("OPENAI_API_KEY")
-
-
-def admitted(space):
-    return {name: caller.key_hashes for name, caller in config(space).consumers.items()}
-
-
-def hashes(*keys):
-    return [key_hash(key.encode()) for key in keys]
-
-
-def alias(**weights):
-    return [{"name": "chat", "services": [{"name": name, "weight": weight} for name, weight in weights.items()]}]
 
 
 def test_with_no_spec_it_serves_every_model_behind_one_key_and_then_writes_nothing(plain, space):

@@ -63,7 +63,8 @@ class Alias(Strict):
     name: str = Field(pattern=r"^[A-Za-z0-9][\w./:-]*$", max_length=128)
     """The name that clients send as `model`."""
     services: list[WeightedService] = Field(min_length=1, max_length=16, json_schema_extra=_BY_NAME)
-    """The services that answer. One that cannot answer is passed over."""
+    """The services that answer. One that cannot answer is passed over. They must have the same task and, to embed,
+    rerank or classify, the same model."""
 
     _check_names = field_validator("services")(_unique)
 

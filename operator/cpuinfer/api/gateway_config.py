@@ -45,6 +45,8 @@ class Caller(Model):
     """One consumer."""
 
     key_hashes: list[str]
+    key_source: str | None = None
+    """The user's Secret and its key that those were read from. Only the operator needs it."""
     models: list[str] | None = None
     concurrent_requests: PositiveInt | None = None
     requests_per_minute: PositiveInt | None = None

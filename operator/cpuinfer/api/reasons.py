@@ -107,9 +107,14 @@ class Reason(Enum):
         "The service sleeps, and the waker, which holds its requests, is not ready.",
         "Look at the Deployment `<name>-waker`. The service wakes after a minute of this.",
     )
+    GatewayTooLarge = (
+        Outlook.STALLED,
+        "A gateway's keys and routes would not fit in a Secret. The largest consumer, model or service is left out.",
+        "Check that the Secret of that consumer or service has only keys, or divide the gateway in two.",
+    )
     AliasUnavailable = (
         Outlook.WAITING,
-        "An edit of a gateway would move an alias that works to services of which none can answer. The edit waits.",
+        "An edit of a gateway would move an alias that works to services that cannot answer for it. The edit waits.",
         "Correct the services of the alias, or wait until one of them is ready.",
     )
     Suspended = Outlook.STALLED, "`suspend` is set and the current spec is not applied.", "Unset `suspend`."

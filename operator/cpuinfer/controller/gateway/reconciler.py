@@ -7,19 +7,22 @@ from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.findings import Finding
-from cpuinfer.api.gateway import Gateway
+from cpuinfer.api.gateway import Gateway, GatewayModel
+from cpuinfer.api.gateway_config import GatewayConfig
 from cpuinfer.api.reasons import Reason
 from cpuinfer.api.resource import ServiceKey
 from cpuinfer.controller.common import exposure, status_writer
 from cpuinfer.controller.common.context import KindContext
 from cpuinfer.controller.common.live_children import identity
 from cpuinfer.controller.common.scope import failure
-from cpuinfer.controller.gateway import acceptance, credentials
+from cpuinfer.controller.gateway import acceptance, configuration, credentials
 from cpuinfer.controller.gateway.scope import Scope
 from cpuinfer.core import rollout
 from cpuinfer.core.gateway import edits, objects
+from cpuinfer.core.gateway.edits import Refused
 from cpuinfer.core.gateway.names import Names
 from cpuinfer.core.objects import monitoring
+from cpuinfer.core.objects.exposure import wanted_kind
 from cpuinfer.core.objects.meta import selector_query
 from cpuinfer.core.objects.workload import internal_url
 from cpuinfer.core.status import conditions, diagnosis
@@ -69,25 +72,41 @@ async def _act(scope: Scope, manifest: Json) -> _Outcome:
         await scope.follow(Gateway.parse(manifest))
         record, is_accepted = await acceptance.accept(scope, record), True
     if record.spec is None:
-        return _Outcome(verdicts=conditions.kept(scope.gateway.status, "Exposed", "Resolved"))
-    if not is_accepted:
-        await scope.follow(edits.in_force(manifest, record.spec, scope.cluster, scope.context.settings))
+        return await _narrow(scope, Refused.read(manifest, None))
+    refused = None if is_accepted else Refused.read(manifest, record.spec)
+    if refused:
+        await scope.follow(edits.in_force(refused.gateway, record.spec, scope.cluster, scope.context.settings))
 
-    outcome = await _apply(scope, edits.removed_consumers(manifest, record.spec))
+    outcome = await _apply(scope, refused)
     with scope.attempt_optional("remove an earlier ControllerRevision"):
         await acceptance.keep_only(scope, record)
+    with scope.attempt("delete the Secret of an earlier consumer"):
+        await credentials.remove_leftovers(scope)
     return outcome
 
 
-async def _apply(scope: Scope, removed_consumers: set[str]) -> _Outcome:
+async def _narrow(scope: Scope, refused: Refused) -> _Outcome:
+    """With no accepted spec nothing is made. If only the record is lost, pods still serve, and access can be taken."""
+    outcome = _Outcome(verdicts=conditions.kept(scope.gateway.status, "Exposed", "Resolved"))
+    with scope.attempt("write the configuration"):
+        if config := await configuration.narrow(scope, refused):
+            outcome.facts |= _served(config, scope.gateway.status.consumers)
+    kind = wanted_kind(refused.gateway, scope.cluster, scope.context.settings)
+    await exposure.withdraw(scope, but=kind)
+    if kind is None and "Exposed" in outcome.verdicts:
+        del outcome.verdicts["Exposed"]
+        outcome.facts["url"] = internal_url(scope.gateway)
+    return outcome
+
+
+async def _apply(scope: Scope, refused: Refused | None) -> _Outcome:
     """Applies every child. One that fails holds up no other."""
     gateway, settings = scope.gateway, scope.context.settings
     names = Names.resolve(gateway.spec, scope.members)
     outcome = _Outcome(verdicts={"Resolved": names.verdict})
     with scope.attempt("write the configuration"):
-        keys = await credentials.configure(scope, names, removed_consumers)
-        consumers = [consumer.name for consumer in gateway.spec.consumers if keys.get(consumer.name)]
-        outcome.facts |= {"models": names.models, "consumers": consumers}
+        config = await configuration.configure(scope, names, refused)
+        outcome.facts |= _served(config, [consumer.name for consumer in gateway.spec.consumers])
     with scope.attempt("render the pod"):
         for child in objects.workloads(gateway, scope.cluster, settings):
             with scope.attempt("apply the {} {}".format(*identity(child))):
@@ -100,6 +119,21 @@ async def _apply(scope: Scope, removed_consumers: set[str]) -> _Outcome:
     outcome.facts["url"] = url or internal_url(gateway)
     await scope.keep_monitors(monitoring.gateway_objects(gateway, scope.cluster, settings))
     return outcome
+
+
+def _served(config: GatewayConfig, listed: list[str]) -> Json:
+    """Returns the status's models, and those of the listed consumers that have a key."""
+    models = [
+        GatewayModel(
+            name=name,
+            services=[target.backend for target in route.targets],
+            task=route.task,
+            max_model_len=route.max_model_len,
+        )
+        for name, route in config.routes.items()
+    ]
+    consumers = [name for name, caller in config.consumers.items() if caller.key_hashes and name in listed]
+    return {"models": models, "consumers": consumers}
 
 
 async def _judge(scope: Scope) -> Finding:

@@ -1,9 +1,11 @@
 """One gateway, as one pass sees it."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS
 from cpuinfer.api import kinds
 from cpuinfer.api.gateway import Gateway
 from cpuinfer.controller.common.context import KindContext
@@ -43,4 +45,10 @@ class Scope(BaseScope):
         """Makes the rest of the pass work on that spec, and looks whether others hold the names of its new Secrets."""
         self.gateway = gateway
         names = (keys.connection_name(gateway, consumer.name) for consumer in keys.consumers(gateway))
-        await self.live.read((kinds.SECRET, name) for name in names if not self.live.get(kinds.SECRET, name))
+        await asyncio.gather(*(self._look_for(name) for name in names if not self.live.get(kinds.SECRET, name)))
+
+    async def _look_for(self, name: str) -> None:
+        """A failed `live.read` makes every Secret unreadable for this pass, so it is kept for one that can be read."""
+        with suppress(*TRANSIENT_ERRORS):
+            if await self.context.kube.get(kinds.SECRET, self.gateway.namespace, name):
+                await self.live.read([(kinds.SECRET, name)])

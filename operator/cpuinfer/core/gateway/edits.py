@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
-from cpuinfer.api.gateway import Consumer, Gateway, GatewaySpec
+from cpuinfer.api.gateway import Alias, Consumer, Gateway, GatewaySpec, LabelSelector, Requirement
 from cpuinfer.api.reasons import Problem, Reason
+from cpuinfer.api.spec import ExposeSpec
 from cpuinfer.core.cluster import Cluster
-from cpuinfer.core.gateway.keys import consumers
+from cpuinfer.core.gateway import keys
 from cpuinfer.core.gateway.members import Member
 from cpuinfer.core.gateway.names import Names
 from cpuinfer.core.objects.exposure import wanted_kind
@@ -19,6 +20,11 @@ from cpuinfer.core.objects.meta import child, digest
 from cpuinfer.core.settings import Settings
 
 _FORMAT = 1
+_NO_ADDRESS = ExposeSpec(type="None")
+_NO_SERVICE = LabelSelector(matchExpressions=[Requirement(key=kinds.COPY_LABEL, operator="Exists")])
+"""The copies that it selects never join a gateway."""
+
+_Part = TypeVar("_Part", bound=BaseModel)
 
 
 class Record(NamedTuple):
@@ -43,42 +49,109 @@ class Record(NamedTuple):
         return child(gateway, kinds.REVISION, name, revision=self.number, data=data)
 
 
+class Refused(NamedTuple):
+    """An edit that is not accepted. What it takes away applies all the same."""
+
+    gateway: Gateway
+    """With the parts of the edit that are about access, and with its replicas."""
+    key_holders: list[Consumer]
+    """Its consumers, but for those that get their key only once it is accepted."""
+    accepted: GatewaySpec | None
+
+    @classmethod
+    def read(cls, manifest: Json, accepted: GatewaySpec | None) -> "Refused":
+        """Reads the edit part by part, because it may not parse as a whole. A part that does not grants nothing."""
+        asked = manifest.get("spec", {})
+        listed = [consumer for raw in asked.get("consumers", []) if (consumer := _readable(Consumer, raw))]
+        parts = {
+            "selector": _readable(LabelSelector, asked.get("selector", {})) or _NO_SERVICE,
+            "aliases": [alias for raw in asked.get("aliases", []) if (alias := _readable(Alias, raw))],
+            "consumers": listed,
+            "expose": _readable(ExposeSpec, asked.get("expose", {})) or _NO_ADDRESS,
+            "replicas": asked.get("replicas", 1),
+        }
+        gateway = _with_spec(Gateway.parse(manifest | {"spec": {}}), GatewaySpec().model_copy(update=parts))
+        holders = listed if asked.get("consumers") else [keys.SOLE_CONSUMER]
+        keyless = {consumer.name for consumer in due_a_new_key(accepted, gateway)}
+        return cls(gateway, [consumer for consumer in holders if consumer.name not in keyless], accepted)
+
+
+def in_force(asked: Gateway, accepted: GatewaySpec, cluster: Cluster, settings: Settings) -> Gateway:
+    """Returns the accepted spec with a refused edit's replicas, and with no address unless both have the same one."""
+
+    def address(gateway: Gateway) -> tuple[object, ...]:
+        expose = gateway.spec.expose
+        return wanted_kind(gateway, cluster, settings), expose.host, expose.ingress_class_name, expose.parent_refs
+
+    changes: Json = {"replicas": asked.spec.replicas}
+    if address(asked) != address(_with_spec(asked, accepted)):
+        changes["expose"] = accepted.expose.model_copy(update={"type": "None"})
+    return _with_spec(asked, accepted.model_copy(update=changes))
+
+
 def check_aliases(accepted: GatewaySpec, asked: GatewaySpec, members: Sequence[Member]) -> None:
     """Raises a Problem if the edit would break an alias that works. So one commit can add a service and move to it."""
-    before, after = Names.resolve(accepted, members), Names.resolve(asked, members)
-    for alias in asked.aliases:
-        if before.is_available(alias.name) and not after.is_available(alias.name):
-            services = ", ".join(service.name for service in alias.services if service.weight)
-            raise Problem(
-                Reason.AliasUnavailable,
-                f"The edit would leave the alias {alias.name} with no service that can answer: {services}. "
-                "It is applied as soon as one of them is selected and ready.",
-            )
+    after = Names.resolve(asked, members)
+    if broken := _broken_aliases(_still_selected(accepted, after), after, asked):
+        alias = broken[0]
+        services = ", ".join(service.name for service in alias.services if service.weight)
+        unready = (
+            f"The edit would leave the alias {alias.name} with no service that can answer: {services}. "
+            "It is applied as soon as one of them is selected and ready."
+        )
+        raise Problem(Reason.AliasUnavailable, after.mixed.get(alias.name, unready))
+
+
+def names_while_waiting(accepted: GatewaySpec | None, asked: GatewaySpec, members: Sequence[Member]) -> Names:
+    """Returns the names of the edit, in which an alias that waits for its new services still has its old ones."""
+    after = Names.resolve(asked, members)
+    if accepted:
+        before = _still_selected(accepted, after)
+        after.routes |= {alias.name: before.routes[alias.name] for alias in _broken_aliases(before, after, asked)}
+    return after
 
 
 def with_new_keys(accepted: GatewaySpec | None, gateway: Gateway) -> list[Consumer]:
     """Returns the consumers that the edit adds, or whose keys it takes from another place."""
-    before = {(consumer.name, consumer.api_key_secret_ref) for consumer in (accepted.consumers if accepted else ())}
-    return [consumer for consumer in consumers(gateway) if (consumer.name, consumer.api_key_secret_ref) not in before]
+
+    def places(gateway: Gateway, consumer: Consumer) -> tuple[str, str]:
+        return keys.connection_name(gateway, consumer.name), keys.source(gateway, consumer)
+
+    if accepted is None:
+        return keys.consumers(gateway)
+    earlier = _with_spec(gateway, accepted)
+    before = {places(earlier, consumer) for consumer in keys.consumers(earlier)}
+    return [consumer for consumer in keys.consumers(gateway) if places(gateway, consumer) not in before]
 
 
-def in_force(manifest: Json, accepted: GatewaySpec, cluster: Cluster, settings: Settings) -> Gateway:
-    """Returns the accepted spec with the parts of a refused edit that never wait: scaling, and withdrawing the address.
+def due_a_new_key(accepted: GatewaySpec | None, gateway: Gateway) -> list[Consumer]:
+    """Returns the consumers that must not get the key which is in their Secret, since it was given out to others.
 
-    The edit is read field by field, because it may not parse as a whole.
+    With no record the Secrets may come from a backup, and so they keep their keys.
     """
-    asked = manifest["spec"]
-    only_type = Gateway.parse(manifest | {"spec": {"expose": {"type": asked.get("expose", {}).get("type")}}})
-    changes: Json = {"replicas": asked.get("replicas", 1)}
-    if wanted_kind(only_type, cluster, settings) is None:
-        changes["expose"] = accepted.expose.model_copy(update={"type": "None"})
-    return only_type.model_copy(update={"spec": accepted.model_copy(update=changes)})
+    changed = with_new_keys(accepted, gateway) if accepted else []
+    return [consumer for consumer in changed if not consumer.api_key_secret_ref]
 
 
-def removed_consumers(manifest: Json, accepted: GatewaySpec) -> set[str]:
-    """Returns the consumers that the latest edit no longer has. A revocation does not wait for the rest of it."""
-    staying = {consumer.get("name") for consumer in manifest["spec"].get("consumers", [])}
-    return {consumer.name for consumer in accepted.consumers} - staying
+def _still_selected(accepted: GatewaySpec, after: Names) -> Names:
+    """A service that the edit's selector leaves out is gone at once, so no alias can wait on it."""
+    return Names.resolve(accepted, after.members.values())
+
+
+def _broken_aliases(before: Names, after: Names, asked: GatewaySpec) -> list[Alias]:
+    return [alias for alias in asked.aliases if before.is_available(alias.name) and not after.is_available(alias.name)]
+
+
+def _readable(model: type[_Part], raw: object) -> _Part | None:
+    """A field of a later release is passed over, so that a rollback of the operator locks nobody out."""
+    try:
+        return model.model_validate(raw, extra="ignore")
+    except ValidationError:
+        return None
+
+
+def _with_spec(gateway: Gateway, spec: GatewaySpec) -> Gateway:
+    return gateway.model_copy(update={"spec": spec})
 
 
 def _recorded(spec: GatewaySpec) -> Json:

@@ -7,12 +7,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from cpuinfer.api.gateway import GatewayModel, GatewaySpec
+from cpuinfer.api.gateway import GatewaySpec
 from cpuinfer.api.gateway_config import Route, Target
 from cpuinfer.core.gateway.members import Member
 from cpuinfer.core.status.conditions import Verdict
 
 _FAULTS_SHOWN = 5
+# These answer with vectors or scores, which mean nothing beside those of another model.
+_TASKS_OF_ONE_MODEL = ("embed", "rerank", "classify")
 
 
 @dataclass
@@ -24,6 +26,8 @@ class Names:
     routes: dict[str, Route] = field(default_factory=dict)
     faults: list[tuple[str, str]] = field(default_factory=list)
     """Each is a reason and a sentence."""
+    mixed: dict[str, str] = field(default_factory=dict)
+    """The aliases that get no route because their services cannot stand in for each other, each with a sentence."""
 
     @classmethod
     def resolve(cls, spec: GatewaySpec, members: Iterable[Member]) -> Self:
@@ -57,18 +61,6 @@ class Names:
         return any(self.members[target.backend].is_available for target in targets)
 
     @property
-    def models(self) -> list[GatewayModel]:
-        return [
-            GatewayModel(
-                name=name,
-                services=[target.backend for target in route.targets],
-                task=route.task,
-                max_model_len=route.max_model_len,
-            )
-            for name, route in self.routes.items()
-        ]
-
-    @property
     def verdict(self) -> Verdict:
         """The Resolved condition."""
         if not self.faults:
@@ -83,10 +75,10 @@ class Names:
                 fault = f"The alias {name} names {service}, which does not exist, is not selected or has no plan yet."
                 self.faults.append(("ServiceNotFound", fault))
         present = [self.members[service] for service, weight in weights.items() if weight and service in self.members]
-        tasks = sorted({member.offer.task for member in present})
-        if len(tasks) > 1:
-            self.faults.append(("MixedTasks", f"The services of the alias {name} differ in task: {', '.join(tasks)}."))
-        if present:
+        if mix := _mix(name, present):
+            self.faults.append(mix)
+            _, self.mixed[name] = mix
+        elif present:
             self._add(
                 name, [Target(backend=one.name, model=one.sent_name, weight=weights[one.name]) for one in present]
             )
@@ -101,3 +93,20 @@ class Names:
         self.faults.append(
             ("NameClash", f"The name {name} goes to {holder}, not to the service {loser.name}. {way_out}")
         )
+
+
+def _mix(alias: str, services: Sequence[Member]) -> tuple[str, str] | None:
+    """Returns the fault if a client could not use the answer of one service in place of another's."""
+    tasks = sorted({member.offer.task for member in services})
+    if len(tasks) > 1:
+        return "MixedTasks", (
+            f"The services of the alias {alias} differ in task: {', '.join(tasks)}. Give it services of one task."
+        )
+    # A service says nothing of its weights until this operator has seen it, which must not stop its traffic.
+    by_weights = {member.offer.weights: member.name for member in services if member.offer.weights}
+    if len(by_weights) > 1 and tasks[0] in _TASKS_OF_ONE_MODEL:
+        return "MixedModels", (
+            f"The services {' and '.join(by_weights.values())} of the alias {alias} run different models, whose "
+            "vectors or scores cannot be compared. Give a weight above 0 to services of one model only."
+        )
+    return None

@@ -1,12 +1,14 @@
 """A gateway's Secrets, and the objects that run it."""
 
+from pydantic import ValidationError
+
 from cpuinfer.api import gateway_metrics, kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.gateway import Consumer, Gateway
-from cpuinfer.api.gateway_config import Caller, GatewayConfig, key_hash
+from cpuinfer.api.gateway_config import GatewayConfig
 from cpuinfer.core.cluster import Cluster
-from cpuinfer.core.gateway.keys import Keys, connection_name, consumers
-from cpuinfer.core.gateway.names import Names
+from cpuinfer.core.gateway import access
+from cpuinfer.core.gateway.keys import connection_name
 from cpuinfer.core.objects import pod, secrets, workload
 from cpuinfer.core.objects.meta import child, digest, selector
 from cpuinfer.core.pod_contract import DRAIN_SECONDS, PORT
@@ -15,6 +17,7 @@ from cpuinfer.core.settings import Settings
 CONFIG_FILE = "config.json"
 
 _CONFIG_FOLDER = "/var/run/cpuinfer"
+_NODE = "kubernetes.io/hostname"
 # The limit has room for the most bodies that it holds, and for parsing the largest.
 _RESOURCES = {"requests": {"cpu": "50m", "memory": "96Mi"}, "limits": {"cpu": "1", "memory": "768Mi"}}
 
@@ -33,21 +36,16 @@ def connection(gateway: Gateway, consumer: Consumer, key: str) -> Json:
     return manifest
 
 
-def configuration(gateway: Gateway, names: Names, keys: Keys) -> Json:
+def configuration(gateway: Gateway, config: GatewayConfig) -> Json:
     """Returns the file that the pods read. It is a Secret, because it holds the keys of the services."""
-    callers = {
-        consumer.name: Caller(
-            key_hashes=[key_hash(key.encode()) for key in keys[consumer.name]],
-            models=consumer.models,
-            **consumer.limits.model_dump(),
-        )
-        for consumer in consumers(gateway)
-        if consumer.name in keys
-    }
-    backends = {name: member.backend(gateway.spec) for name, member in names.members.items()}
-    config = GatewayConfig(format=1, backends=backends, routes=names.routes, consumers=callers)
-    text = config.model_dump_json(by_alias=True, exclude_none=True)
-    return secrets.secret(gateway, config_name(gateway), {CONFIG_FILE: text})
+    return secrets.secret(gateway, config_name(gateway), {CONFIG_FILE: access.as_text(config)})
+
+
+def read_configuration(secret: Json | None) -> GatewayConfig | None:
+    try:
+        return GatewayConfig.model_validate_json(secrets.read(secret, CONFIG_FILE))
+    except ValidationError:
+        return None
 
 
 def workloads(gateway: Gateway, cluster: Cluster, settings: Settings) -> list[Json]:
@@ -88,9 +86,26 @@ def _template(gateway: Gateway, cluster: Cluster, settings: Settings) -> Json:
             {"name": "tmp", "emptyDir": {}},
             {"name": "config", "secret": {"secretName": config_name(gateway)}},
         ],
+        "topologySpreadConstraints": _spread(gateway),
         "terminationGracePeriodSeconds": DRAIN_SECONDS,
     }
     template = pod.template(gateway, cluster, settings, gateway.COMPONENT, [], spec)
     annotations = {"cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "tmp"} | gateway.spec.pod.annotations
     template["metadata"]["annotations"] = annotations | {kinds.TEMPLATE_ANNOTATION: digest(template)}
     return template
+
+
+def _spread(gateway: Gateway) -> list[Json]:
+    """Returns the user's constraints and, unless one of them is about nodes, a preference for different nodes."""
+    theirs = gateway.spec.pod.topology_spread_constraints
+    if any(constraint.get("topologyKey") == _NODE for constraint in theirs):
+        return theirs
+    apart = {
+        "maxSkew": 1,
+        "topologyKey": _NODE,
+        "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": selector(gateway)},
+        # If the old pods of a rollout counted, all new ones could end on one node.
+        "matchLabelKeys": ["pod-template-hash"],
+    }
+    return [*theirs, apart]

@@ -60,10 +60,12 @@ def child(owner: Resource, kind: Kind, name: str, *, owned: bool = True, **body:
 def is_ours(owner: Resource, live: Json) -> bool:
     """True if the object belongs to that service or gateway.
 
-    Its controller decides. Where it has none, as with a retained claim or a restored backup, its label does.
+    Its controller decides. Where it has none, as with a retained claim or a restored backup, its labels do.
+    The owner's label alone is not enough, because users put it on their own objects to have those backed up too.
     """
     metadata = live["metadata"]
     for reference in metadata.get("ownerReferences", []):
         if reference.get("controller"):
             return bool((reference["kind"], reference["name"]) == (owner.KIND.name, owner.name))
-    return bool(metadata.get("labels", {}).get(owner.LABEL) == owner.name)
+    found = metadata.get("labels", {})
+    return found.get(owner.LABEL) == owner.name and COMPONENT_LABEL in found

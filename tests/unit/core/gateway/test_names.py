@@ -79,6 +79,28 @@ def test_names_that_lead_nowhere_are_reported(fields, reason):
 
 
 @pytest.mark.parametrize(
+    ("first", "second", "reason"),
+    [
+        (("generate", "a"), ("embed", "a"), "MixedTasks"),
+        (("generate", None), ("transcribe", None), "MixedTasks"),
+        *(((task, "a"), (task, "b"), "MixedModels") for task in ("embed", "rerank", "classify")),
+        *(((task, "a"), (task, "b"), "Resolved") for task in ("generate", "transcribe")),
+        (("embed", "a"), ("embed", "a"), "Resolved"),
+        (("embed", "a"), ("embed", None), "Resolved"),
+    ],
+)
+def test_an_alias_is_routed_only_if_its_services_can_stand_in_for_each_other(first, second, reason):
+    members = [
+        member(name, offer={"task": task, "weights": weights, "modelName": name})
+        for name, (task, weights) in (("one", first), ("two", second))
+    ]
+    names = Names.resolve(spec(aliases=[alias("both", one=1, two=1), alias("one", one=1, two=1)]), members)
+    assert names.verdict.reason == reason
+    assert set(names.routes) == ({"both", "one", "two"} if reason == "Resolved" else {"two"})
+    assert "both" in Names.resolve(spec(aliases=[alias("both", one=1, two=0)]), members).routes
+
+
+@pytest.mark.parametrize(
     ("selector", "chosen"),
     [
         ({}, "ab"),
@@ -122,3 +144,9 @@ def test_a_sleeping_service_is_available_and_gets_more_time_than_its_waker_takes
 def test_a_bad_spec_is_named(fields, words):
     with pytest.raises(Problem, match=words):
         spec(**fields)
+
+
+def test_a_service_that_has_lost_its_key_is_routed_with_none():
+    manifest = {"metadata": {"name": "a", "creationTimestamp": "2020-01-01T00:00:00Z"}, "status": {"offer": OFFER}}
+    keyless = Member.of(manifest, {"a-connection": {"data": {"OPENAI_API_KEY": ""}}})
+    assert [one.backend(spec()).key for one in (keyless, member("b"))] == ["", "sk-own"]
