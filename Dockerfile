@@ -1,4 +1,4 @@
-# The operator, the model download, the waker and the router. BASE is any image with Python 3.11 or later and venv.
+# The operator, and the helper in the pods that it makes. BASE is any image with Python 3.11 or later and venv.
 # The default has the Python that the tests run on.
 ARG BASE=docker.io/library/python:3.11-slim
 

@@ -1,12 +1,10 @@
 PYTHON ?= python3
-IMAGE  ?= ghcr.io/cpuinfer/cpuinfer:$(shell sed -n 's/^appVersion: //p' charts/cpuinfer/Chart.yaml)
-ENGINE ?= $(shell for engine in podman docker buildah; do $$engine info >/dev/null 2>&1 && echo $$engine && break; done)
 
 BIN     := .venv/bin
 VENV    := .venv/.installed
 TESTBED := PYTHONPATH=hack $(BIN)/python -m testbed
 
-.PHONY: help demo demo-gguf demo-down check test test-full test-unit test-fetch test-api test-older-vllm test-newer-llamacpp test-kv-sizes bench lint generate constraints image
+.PHONY: help demo demo-gguf demo-down check test test-full test-unit test-fetch test-api test-older-vllm test-newer-llamacpp test-kv-sizes bench lint generate constraints image install
 .NOTPARALLEL:
 
 help:
@@ -30,7 +28,7 @@ test-full: lint test-unit test-fetch test-api ## The same, with the slow real-po
 	$(TESTBED) e2e --slow
 
 test-unit: $(VENV) ## Only the tests that need no server
-	$(BIN)/pytest tests/unit
+	$(BIN)/pytest tests/unit --numprocesses=auto
 
 test-fetch: $(VENV) ## Only the tests of model downloads
 	$(BIN)/pytest tests/fetch
@@ -67,10 +65,12 @@ generate: $(VENV) ## Rewrite crds/, manifests/, bundle/ and the reference pages
 constraints: ## Pin the newest versions that pyproject.toml allows. PYTHON must be the image's, 3.11
 	$(PYTHON) hack/constraints.py
 
-image: ## Build and push IMAGE, optionally on another BASE
-	@test -n "$(ENGINE)" || { echo "Install podman, docker or buildah, and start its engine." >&2; exit 1; }
-	$(ENGINE) build $(if $(BASE),--build-arg BASE=$(BASE)) --tag $(IMAGE) .
-	$(ENGINE) push $(IMAGE)
+# These two read IMAGE, ENGINE, BASE, PLATFORMS, BUILD_ARGS, PUSH_ARGS and HELM_ARGS from the environment.
+image: ## Build for the cluster's nodes, and push to IMAGE=registry/name under a tag of its own
+	@$(PYTHON) hack/install.py image
+
+install: ## The same, then install or upgrade the chart. HELM_ARGS may set values
+	@$(PYTHON) hack/install.py install
 
 $(VENV): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: set PYTHON.")'

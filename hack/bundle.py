@@ -117,6 +117,8 @@ def _service_version(chart: Json, crds: list[Json], objects: list[Json]) -> Json
                 "categories": "AI/Machine Learning",
                 "containerImage": image,
                 "description": chart["description"],
+                # Unlike `replaces`, this needs no earlier bundle in the catalog.
+                "olm.skipRange": f">=0.1.0 <{__version__}",
                 "operatorframework.io/suggested-namespace": deployment["metadata"]["namespace"],
             },
             "labels": {f"operatorframework.io/arch.{arch}": "supported" for arch in ("amd64", "arm64")},
@@ -143,10 +145,12 @@ def _image(text: str) -> str:
     return text
 
 
-def _image_values(image: str) -> Json:
+def render_chart(image: str, *options: str) -> str:
     name, _, digest = image.partition("@")
     repository, _, tag = name.rpartition(":")
-    return {"repository": name, "digest": digest} if digest else {"repository": repository, "tag": tag}
+    values = {"image": {"repository": name, "digest": digest} if digest else {"repository": repository, "tag": tag}}
+    command = ("helm", "template", "cpuinfer", CHART, "--namespace=cpuinfer-system", "--values=-", *options)
+    return run(*command, input=json.dumps(values)).stdout
 
 
 def main() -> None:
@@ -159,9 +163,7 @@ def main() -> None:
 
     tools.ensure()
     runtime = {"openshiftImage": arguments.vllm_image or "", "llamacppImage": arguments.llamacpp_image or ""}
-    values = {"image": _image_values(arguments.image), "runtime": runtime}
-    chart = run("helm", "template", "cpuinfer", CHART, "--namespace=cpuinfer-system", "-f-", input=json.dumps(values))
-    objects = list(yaml.safe_load_all(chart.stdout))
+    objects = list(yaml.safe_load_all(render_chart(arguments.image, f"--set-json=runtime={json.dumps(runtime)}")))
     for path, content in files(yaml.safe_load((CHART / "Chart.yaml").read_text()), objects, arguments.folder):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content)

@@ -10,12 +10,14 @@ import yaml
 
 import bundle
 from cpuinfer.api import manifests
+from cpuinfer.core.settings import Settings
 from testbed import ROOT, tools
 from testbed.process import run
 
 CHART = bundle.CHART
 MANIFESTS = {
     "crd.yaml": "manifests/crd",
+    "crd-policy.yaml": "manifests/crd",
     "rbac.yaml": "manifests/operator",
     "user-roles.yaml": "manifests/operator",
     "deployment.yaml": "manifests/operator",
@@ -36,8 +38,8 @@ def generated() -> Iterator[tuple[Path, str]]:
 
 @cache
 def render(name: str) -> str:
-    text = run("helm", "template", "cpuinfer", CHART, "--namespace=cpuinfer-system", f"--show-only=templates/{name}")
-    body = re.sub(r"^# Source: .*\n", "", text.stdout, flags=re.MULTILINE).strip()
+    text = bundle.render_chart(Settings.helper_image, f"--show-only=templates/{name}")
+    body = re.sub(r"^# Source: .*\n", "", text, flags=re.MULTILINE).strip()
     return f"# Generated from charts/cpuinfer/templates/{name} by `make generate`. Do not edit.\n{body}\n"
 
 

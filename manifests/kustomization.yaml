@@ -1,5 +1,5 @@
-# Install:    kubectl apply -k manifests
-# Uninstall:  kubectl delete -k manifests/operator   (keeps the CRD, and so the services)
+# Install:    kubectl apply -k with an overlay that names your image: see docs/install.md
+# Uninstall:  kubectl delete -k manifests/operator   (keeps the CRDs, and so the services)
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -19,8 +19,6 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0 # The upgrade test runs an earlier commit.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

@@ -29,18 +29,24 @@ jobs:
           username: ${{ github.actor }}
           password: ${{ github.token }}
 
-      - name: Check that the tag and the repository are the ones that the chart names
+      - name: Check that the tag is the chart's version
         run: |
           echo "VERSION=${GITHUB_REF_NAME#v}" >>"$GITHUB_ENV"
-          helm template charts/cpuinfer | grep -F "image: \"$IMAGE:${GITHUB_REF_NAME#v}\""
-      - name: Build the wheel and the chart
+          grep -Fx "appVersion: ${GITHUB_REF_NAME#v}" charts/cpuinfer/Chart.yaml
+      - name: Push the image
+        run: |
+          pushed=$(make --silent image IMAGE="$IMAGE" ENGINE=docker PLATFORMS=linux/amd64,linux/arm64)
+          echo "TAG=${pushed##*:}" >>"$GITHUB_ENV"
+      - name: Build the wheel, and a chart and an OLM bundle that name the image
         run: |
           pip wheel --no-deps --wheel-dir dist .
+          make .venv/.installed
+          .venv/bin/python hack/bundle.py "$IMAGE:$TAG" "$RUNNER_TEMP/bundle"
+          yq --inplace '.image.repository = strenv(IMAGE) | .image.tag = strenv(TAG)' charts/cpuinfer/values.yaml
           helm package charts/cpuinfer --destination dist
-      - name: Push the image, the OLM bundle and the chart
+      - name: Push the OLM bundle and the chart
         run: |
-          docker buildx build --platform linux/amd64,linux/arm64 --tag "$IMAGE:$VERSION" --push .
-          docker buildx build --tag "$IMAGE-bundle:$VERSION" --provenance=false --push bundle
+          docker buildx build --tag "$IMAGE-bundle:$VERSION" --provenance=false --push "$RUNNER_TEMP/bundle"
           helm push dist/cpuinfer-*.tgz "oci://ghcr.io/$GITHUB_REPOSITORY_OWNER/charts"
       - name: Publish
         env:

@@ -901,6 +901,7 @@ spec:
             type: object
         required:
         - spec
+        title: cpuinfer 0.2.0
         type: object
         x-kubernetes-validations:
         - message: metadata.name must be at most 52 lower-case letters, digits and hyphens, starting with a letter

@@ -1,7 +1,7 @@
 image:
-  # No image is published yet: build one with `make image` and name it here.
-  repository: ghcr.io/cpuinfer/cpuinfer
-  # Defaults to the chart's appVersion.
+  # Required, because no image is published. `make install` builds one, and sets this and the tag.
+  repository: ""
+  # The tag that `make image` prints. It is required unless the digest is set.
   tag: ""
   # If set, it is used instead of the tag.
   digest: ""
@@ -9,7 +9,8 @@ image:
   # Pull secrets for the operator's pods, as [{name: ...}]. The pods of inference services use helperPullSecrets.
   pullSecrets: []
 
-# The image of the download container, the Jobs, the waker and the prefix router. Defaults to the operator's image.
+# The image of the download container, the Jobs, the waker, the prefix router, gateways and llama.cpp's guard.
+# Defaults to the operator's image.
 helperImage: ""
 # The names of the pull secrets for that image. Every pod of every inference service gets them,
 # so each namespace with a service needs its own copy.
@@ -58,6 +59,7 @@ monitoring:
 insecureRegistries: []
 
 # The HTTP proxy for the operator and for model downloads. noProxy should cover the cluster's Service network.
+# A URL with a password is kept in Secrets, also in the namespaces of services, where whoever reads Secrets can see it.
 proxy:
   httpProxy: ""
   httpsProxy: ""
@@ -72,7 +74,8 @@ caBundle:
 logLevel: INFO
 
 crds:
-  # Set to false if another tool manages the CRD. Uninstalling the chart never deletes the CRD.
+  # Set to false if another tool manages the CRDs. Uninstalling the chart never deletes them, and a rollback never
+  # replaces them with older ones.
   install: true
 
 # The number of operator pods. One is the leader, and the others are on standby.

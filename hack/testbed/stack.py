@@ -1,12 +1,12 @@
 """Everything on top of the cluster: models, the stand-in Hub, and the operator from its chart."""
 
-import hashlib
 import subprocess
 import sys
 from collections.abc import Iterable
 
 from testbed import CACHE, ROOT, ggufs, laptop, models, speech, w8a8
 from testbed.cluster import HUB_PORT, REGISTRY_PORT, Cluster
+from testbed.image_tag import image_tag
 from testbed.kind import Kind
 from testbed.process import lock, say, wait_until
 
@@ -83,16 +83,8 @@ def start_hub(cluster: Cluster) -> None:
     wait_until(lambda: hub_listens(cluster), f"the stand-in Hub, whose log is {cluster.state / 'hub.log'}")
 
 
-def source_hash() -> str:
-    sources = (path for path in (ROOT / "operator").rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    digest = hashlib.sha256()
-    for path in (ROOT / "Dockerfile", ROOT / "pyproject.toml", ROOT / "constraints.txt", *sorted(sources)):
-        digest.update(b"%s\0%s\0" % (bytes(path.relative_to(ROOT)), path.read_bytes()))
-    return digest.hexdigest()[:12]
-
-
 def install_operator(cluster: Cluster, *options: str) -> None:
-    repository, tag = "localhost/cpuinfer", source_hash()
+    repository, tag = "localhost/cpuinfer", image_tag()
     cluster.provide_image(f"{repository}:{tag}")
     say("Installing the chart")
     cluster.run(

@@ -989,6 +989,7 @@ spec:
             type: object
         required:
         - spec
+        title: cpuinfer 0.2.0
         type: object
         x-kubernetes-validations:
         - message: metadata.name must be at most 52 lower-case letters, digits and
@@ -1491,6 +1492,7 @@ spec:
                 format: date-time
                 type: string
             type: object
+        title: cpuinfer 0.2.0
         type: object
         x-kubernetes-validations:
         - message: metadata.name must be at most 52 lower-case letters, digits and

@@ -8,7 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: cpuinfer
     app.kubernetes.io/instance: cpuinfer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -17,7 +17,7 @@ metadata:
   labels:
     app.kubernetes.io/name: cpuinfer
     app.kubernetes.io/instance: cpuinfer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [cpuinference.dev]
     resources: [cpuinferenceservices, cpuinferencegateways]
@@ -75,7 +75,7 @@ metadata:
   labels:
     app.kubernetes.io/name: cpuinfer
     app.kubernetes.io/instance: cpuinfer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [nodes, namespaces]
@@ -91,7 +91,7 @@ metadata:
   labels:
     app.kubernetes.io/name: cpuinfer
     app.kubernetes.io/instance: cpuinfer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -108,7 +108,7 @@ metadata:
   labels:
     app.kubernetes.io/name: cpuinfer
     app.kubernetes.io/instance: cpuinfer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -126,7 +126,7 @@ metadata:
   labels:
     app.kubernetes.io/name: cpuinfer
     app.kubernetes.io/instance: cpuinfer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -140,7 +140,7 @@ metadata:
   labels:
     app.kubernetes.io/name: cpuinfer
     app.kubernetes.io/instance: cpuinfer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role

@@ -14,8 +14,37 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 
 {{- define "cpuinfer.image" -}}
 {{- with .Values.image }}
-{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- if not (and .repository (or .tag .digest)) }}
+{{- fail "No image is published. Run `make install IMAGE=registry/name`, or set image.repository and image.tag to what `make image` prints." }}
 {{- end }}
+{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Values that an upgrade carries over may still name the images of the version that it replaces. */}}
+{{- define "cpuinfer.refuseEarlierImages" -}}
+{{- with lookup "apps/v1" "Deployment" .Release.Namespace (include "cpuinfer.name" .) }}
+{{- $installed := dig "metadata" "labels" "app.kubernetes.io/version" $.Chart.AppVersion . }}
+{{- if ne $installed $.Chart.AppVersion }}
+{{- range .spec.template.spec.containers }}
+{{- if eq .image (include "cpuinfer.image" $) }}
+{{- fail (printf "%s is the image of cpuinfer %s, and this chart is %s. Run `make install IMAGE=registry/name`, or set image.tag or image.digest to a new image." .image $installed $.Chart.AppVersion) }}
+{{- end }}
+{{- range .env }}
+{{- if and (eq .name "CPUINFER_HELPER_IMAGE") (eq (toString .value) $.Values.helperImage) }}
+{{- fail (printf "%s is the helper image of cpuinfer %s, and this chart is %s. Set helperImage to a copy of the new image, or to \"\"." .value $installed $.Chart.AppVersion) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The annotations that tell Helm, Flux and Argo CD never to delete an object. */}}
+{{- define "cpuinfer.keep" -}}
+helm.sh/resource-policy: keep
+kustomize.toolkit.fluxcd.io/prune: disabled
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
 {{- end }}
 
 {{/* The operator's environment. An empty value leaves its variable out. */}}
@@ -32,11 +61,8 @@ CPUINFER_CONCURRENT_UPDATES: {{ .Values.rollout.concurrentUpdates | quote }}
 CPUINFER_SHARED_TOKEN_SECRET: {{ .Values.hub.sharedToken.secretName | quote }}
 CPUINFER_SHARED_TOKEN_NAMESPACES: {{ join "," .Values.hub.sharedToken.namespaces | quote }}
 CPUINFER_INSECURE_REGISTRIES: {{ join "," .Values.insecureRegistries | quote }}
-{{- /* `helm upgrade --reuse-values` from an earlier chart has no such section. */}}
-{{- with .Values.monitoring }}
-CPUINFER_MONITORING: {{ eq (toString .enabled) "false" | ternary "false" "" | quote }}
-CPUINFER_MONITORING_LABELS: "{{ range $name, $value := .labels }}{{ $name }}={{ $value }},{{ end }}"
-{{- end }}
+CPUINFER_MONITORING: {{ .Values.monitoring.enabled | ternary "" "false" | quote }}
+CPUINFER_MONITORING_LABELS: "{{ range $name, $value := .Values.monitoring.labels }}{{ $name }}={{ $value }},{{ end }}"
 CPUINFER_LEADER_ELECT: "true"
 CPUINFER_HEALTH_PORT: "8080"
 CPUINFER_LOG_LEVEL: {{ .Values.logLevel | quote }}
@@ -46,6 +72,15 @@ HTTPS_PROXY: {{ .Values.proxy.httpsProxy | quote }}
 NO_PROXY: {{ .Values.proxy.noProxy | quote }}
 {{- if .Values.caBundle.configMapName }}
 CPUINFER_CA_BUNDLE: /etc/cpuinfer/ca/bundle.pem
+{{- end }}
+{{- end }}
+
+{{/* Those variables that are URLs with credentials. */}}
+{{- define "cpuinfer.secretEnvironment" -}}
+{{- range $name, $value := pick (include "cpuinfer.environment" . | fromYaml) "HF_ENDPOINT" "HTTP_PROXY" "HTTPS_PROXY" }}
+{{- if contains "@" $value }}
+{{ $name }}: {{ b64enc $value | quote }}
+{{- end }}
 {{- end }}
 {{- end }}
 

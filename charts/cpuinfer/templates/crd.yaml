@@ -3,11 +3,7 @@ A template, because Helm never upgrades a chart's crds/ folder.
 Deleting a CRD would delete every resource of its kind, so Helm, Flux and Argo CD are each told to keep it.
 */}}
 {{- if .Values.crds.install }}
-{{- $keep := dict
-  "helm.sh/resource-policy" "keep"
-  "kustomize.toolkit.fluxcd.io/prune" "disabled"
-  "argocd.argoproj.io/sync-options" "Prune=false,Delete=false"
-}}
+{{- $keep := include "cpuinfer.keep" . | fromYaml }}
 {{- $crds := .Files.Get "files/crd.yaml" | required "files/crd.yaml is missing: run `make generate`" }}
 {{- range splitList "\n---\n" $crds }}
 ---

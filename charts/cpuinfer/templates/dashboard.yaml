@@ -1,4 +1,4 @@
-{{- if (.Values.monitoring).dashboard }}
+{{- if .Values.monitoring.dashboard }}
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,3 +1,5 @@
+{{- include "cpuinfer.refuseEarlierImages" . }}
+{{- $secret := include "cpuinfer.secretEnvironment" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -14,8 +16,10 @@ spec:
         {{- include "cpuinfer.labels" . | nindent 8 }}
         {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
       {{- /* Otherwise the emptyDir keeps the cluster autoscaler from removing the node. */}}
-      {{- $evictable := dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "tmp" }}
-      annotations: {{- merge (dict) (.Values.podAnnotations | default dict) $evictable | toYaml | nindent 8 }}
+      {{- $own := dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "tmp" }}
+      {{- /* New pods read a changed password. With a checksum here, it could be guessed offline. */}}
+      {{- if $secret }}{{ $_ := set $own "cpuinference.dev/release-revision" (toString .Release.Revision) }}{{ end }}
+      annotations: {{- merge (dict) (.Values.podAnnotations | default dict) $own | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "cpuinfer.name" . }}
       # A Service named cpuinfer-something would inject variables that look like settings.
@@ -35,7 +39,13 @@ spec:
                 fieldRef:
                   fieldPath: metadata.namespace
             {{- range $name, $value := include "cpuinfer.environment" . | fromYaml }}
-            {{- if $value }}
+            {{- if hasKey $secret $name }}
+            - name: {{ $name }}
+              valueFrom:
+                secretKeyRef:
+                  name: {{ include "cpuinfer.name" $ }}-credentials
+                  key: {{ $name }}
+            {{- else if $value }}
             - name: {{ $name }}
               value: {{ quote $value }}
             {{- end }}

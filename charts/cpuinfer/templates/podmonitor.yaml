@@ -1,5 +1,4 @@
-{{- $enabled := ne (toString (.Values.monitoring).enabled) "false" }}
-{{- if and $enabled (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PodMonitor") }}
+{{- if and .Values.monitoring.enabled (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PodMonitor") }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
@@ -7,7 +6,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "cpuinfer.labels" . | nindent 4 }}
-    {{- with (.Values.monitoring).labels }}{{ toYaml . | nindent 4 }}{{ end }}
+    {{- with .Values.monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
   selector:
     matchLabels: {{- include "cpuinfer.selector" . | nindent 6 }}

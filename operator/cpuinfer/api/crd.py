@@ -1,5 +1,6 @@
 """Generates the CustomResourceDefinitions from the models: `python -m cpuinfer.api.crd`."""
 
+from cpuinfer import __version__
 from cpuinfer.api import manifests
 from cpuinfer.api.base import Json
 from cpuinfer.api.gateway import Gateway
@@ -55,6 +56,8 @@ def schema(resource: type[Resource] = InferenceService) -> Json:
     else:
         del root["required"]
         root["properties"]["spec"]["default"] = {}
+    # The chart's admission policy reads it. An annotation could outlast the schema that it describes.
+    root["title"] = f"cpuinfer {__version__}"
     root["properties"]["metadata"] = {"type": "object"}
     # /scale fails on an object without replicas.
     root["properties"]["spec"]["properties"]["replicas"]["default"] = 1

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import ErrorDetails
 
+from cpuinfer import __version__
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json, Model
 from cpuinfer.api.reasons import Problem, Reason
@@ -69,7 +70,11 @@ class Resource(Model):
         try:
             return cls.model_validate(manifest)
         except ValidationError as invalid:
-            raise Problem(Reason.InvalidSpec, " ".join(_explain(cls, error) for error in invalid.errors())) from None
+            sentences = [_explain(cls, error) for error in invalid.errors()]
+            # The API server stores no field that its CRD lacks, so this one is no typing error.
+            if _is_stored(manifest) and any(error["type"] == "extra_forbidden" for error in invalid.errors()):
+                sentences.append(f"The CRD is newer than cpuinfer {__version__}. Upgrade that, or remove the field.")
+            raise Problem(Reason.InvalidSpec, " ".join(sentences)) from None
 
     @property
     def name(self) -> str:
@@ -107,6 +112,11 @@ class InferenceService(Resource):
 
     def with_spec(self, **fields: Any) -> Self:
         return self.model_copy(update={"spec": self.spec.model_copy(update=fields)})
+
+
+def _is_stored(manifest: Json) -> bool:
+    metadata = manifest.get("metadata")
+    return isinstance(metadata, dict) and "uid" in metadata
 
 
 def _explain(resource: type[Resource], error: ErrorDetails) -> str:

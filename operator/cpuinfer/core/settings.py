@@ -9,7 +9,8 @@ from cpuinfer.api.spec import ExposeType, Updates
 
 @dataclass(frozen=True)
 class Settings:
-    helper_image: str = f"ghcr.io/cpuinfer/cpuinfer:{__version__}"
+    helper_image: str = f"registry.invalid/cpuinfer:{__version__}"
+    """No image is published, so the default is on a host that nobody can own."""
     helper_pull_secrets: tuple[str, ...] = ()
     """The names of Secrets in each service's namespace."""
     runtime_image: str = "docker.io/vllm/vllm-openai-cpu:v0.32.0"

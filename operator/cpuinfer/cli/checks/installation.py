@@ -23,6 +23,8 @@ class Installation:
     """The operator's own pull secrets, if the helper image is in the same registry as its image."""
     ca_bundle: tuple[str, str] | None = None
     """The name of a ConfigMap in the operator's namespace, and the key."""
+    secret_variables: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """For each URL with credentials, the name of a Secret in the operator's namespace, and the key."""
 
     @classmethod
     def among(cls, deployments: list[Json]) -> Self:
@@ -45,6 +47,12 @@ class Installation:
             watched=split_list(env.get("CPUINFER_WATCH_NAMESPACES", "")),
             own_pull_secrets=tuple(secret["name"] for secret in pod.get("imagePullSecrets", []) if same_registry),
             ca_bundle=_config_map_key(pod, container, PurePosixPath(env.get("CPUINFER_CA_BUNDLE", "/"))),
+            secret_variables={
+                variable["name"]: (reference["name"], reference["key"])
+                for variable in container.get("env", [])
+                if variable["name"].upper() in _DOWNLOAD_VARIABLES
+                and (reference := variable.get("valueFrom", {}).get("secretKeyRef"))
+            },
         )
 
 

@@ -6,7 +6,7 @@ from cpuinfer.api.quantity import GIB
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.sources import FetchItem, FetchOrder
 from cpuinfer.core.cluster import Cluster
-from cpuinfer.core.objects import cache, pod
+from cpuinfer.core.objects import cache, pod, proxy
 from cpuinfer.core.objects.meta import child
 from cpuinfer.core.objects.server import files_config_map, files_name, mounted_files
 from cpuinfer.core.settings import Settings
@@ -32,7 +32,10 @@ def for_smoke(
     container = pod.fetch_container(service, settings, "smoke", order, mounts, cpu="250m")
     container["command"] = ["python", "-m", "cpuinfer.fetch.smoke"]
     volumes = [{"name": cache.VOLUME, **volume}, *pod.fetch_volumes(service, files_name(service, files))]
-    return made | {kinds.POD: _pod(service, cluster, settings, container, volumes)}
+    trial = _pod(service, cluster, settings, container, volumes)
+    for secret in proxy.secrets_for(service, settings, [trial]):
+        made[kinds.SECRET] = secret
+    return made | {kinds.POD: trial}
 
 
 def for_measure(service: InferenceService, cluster: Cluster, settings: Settings, cpus: int) -> dict[kinds.Kind, Json]:

@@ -1,7 +1,9 @@
-"""The chart and the manifests, as rendered."""
+"""The chart, the manifests and the bundle, as rendered."""
 
+import base64
 import csv
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,14 @@ import yaml
 from cpuinfer import __version__
 from cpuinfer.api import quantity
 from generate import CHART, generated
+from support.chart import IMAGE
+from support.scc import refusals
 from testbed import ROOT
 from testbed.process import Failure, run
 
 
 def render(values: dict[str, Any]) -> list[dict[str, Any]]:
+    values = {"image": {"repository": "registry.invalid/cpuinfer", "tag": __version__}} | values
     chart = run("helm", "template", "cpuinfer", CHART, "--namespace=home", "--values=-", input=yaml.safe_dump(values))
     return list(yaml.safe_load_all(chart.stdout))
 
@@ -46,13 +51,9 @@ def test_the_bundle_grants_and_runs_what_the_chart_does() -> None:
     assert install["permissions"][0]["rules"] == roles["cpuinfer-home"]
 
 
-def test_the_chart_has_the_version_of_the_package() -> None:
-    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
-
-
 def test_unset_values_leave_the_operator_its_defaults() -> None:
     assert environment(render({})) == {
-        "CPUINFER_HELPER_IMAGE": f"ghcr.io/cpuinfer/cpuinfer:{__version__}",
+        "CPUINFER_HELPER_IMAGE": f"registry.invalid/cpuinfer:{__version__}",
         "CPUINFER_EXPOSE": "Auto",
         "CPUINFER_UPDATES": "Manual",
         "CPUINFER_CONCURRENT_UPDATES": "3",
@@ -115,7 +116,7 @@ def test_a_digest_pins_the_operator_and_the_helper() -> None:
 def test_an_overlay_changes_the_operator_and_the_helper(tmp_path: Path) -> None:
     overlay = {
         "resources": [os.path.relpath(ROOT / "manifests", tmp_path)],
-        "images": [{"name": "ghcr.io/cpuinfer/cpuinfer", "newName": "mine", "newTag": "1"}],
+        "images": [{"name": "registry.invalid/cpuinfer", "newName": "mine", "newTag": "1"}],
     }
     (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay))
     objects = list(yaml.safe_load_all(run("kubectl", "kustomize", tmp_path).stdout))
@@ -125,6 +126,9 @@ def test_an_overlay_changes_the_operator_and_the_helper(tmp_path: Path) -> None:
 @pytest.mark.parametrize(
     ("values", "named"),
     [
+        ({"image": {}}, "make install IMAGE="),
+        ({"image": {"tag": "1"}}, "set image.repository"),
+        ({"image": {"repository": "mine"}}, "image.tag"),
         ({"watchNamespace": ["a"]}, "watchNamespace"),
         ({"watchNamespaces": ["a,b"]}, "watchNamespaces"),
         ({"helperPullSecrets": [{"name": "login"}]}, "helperPullSecrets"),
@@ -157,3 +161,63 @@ def test_the_memory_limit_holds_the_costliest_repositories_that_were_measured():
     peak = max(float(value) for _, _, column, value in rows if column == "This operator")
     limit = pod(render({}))["containers"][0]["resources"]["limits"]["memory"]
     assert quantity.parse(limit) / quantity.MIB > 1.2 * peak
+
+
+def chart(*options):
+    rendered = run("helm", "template", "cpuinfer", CHART, "--namespace=home", IMAGE, *options)
+    return {manifest["kind"]: manifest for manifest in yaml.safe_load_all(rendered.stdout)}
+
+
+def test_restricted_v2_admits_the_operator_and_an_autoscaler_may_evict_it():
+    template = chart("--set=caBundle.configMapName=roots,podAnnotations.team=a")["Deployment"]["spec"]["template"]
+    assert not refusals(template["spec"])
+    assert template["metadata"]["annotations"] == {
+        "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "tmp",
+        "team": "a",
+    }
+
+
+def test_the_operator_is_scraped_where_pod_monitors_exist():
+    served = "--api-versions=monitoring.coreos.com/v1/PodMonitor"
+    objects = chart(served, "--set=monitoring.labels.release=kps")
+    monitor, template = objects["PodMonitor"], objects["Deployment"]["spec"]["template"]
+    assert monitor["metadata"]["labels"]["release"] == "kps"
+    assert monitor["spec"]["selector"]["matchLabels"].items() <= template["metadata"]["labels"].items()
+    assert monitor["spec"]["podMetricsEndpoints"][0]["port"] == template["spec"]["containers"][0]["ports"][0]["name"]
+    assert "PodMonitor" not in chart()
+    assert "PodMonitor" not in chart(served, "--set=monitoring.enabled=false")
+
+
+@pytest.mark.parametrize("image", ["example.com:5000/mine:2", f"example.com/mine@sha256:{'a' * 64}"])
+def test_one_command_puts_an_image_everywhere_in_a_bundle(image, tmp_path):
+    vllm = f"example.com/vllm-cpu-rhel9:3.4.0@sha256:{'b' * 64}"
+    llama = "example.com/llama.cpp:server-b12627"
+    run(sys.executable, ROOT / "hack/bundle.py", image, tmp_path, f"--vllm-image={vllm}", f"--llamacpp-image={llama}")
+    text = (tmp_path / "manifests/cpuinfer.clusterserviceversion.yaml").read_text()
+    assert "ghcr.io" not in text
+    assert ".invalid" not in text
+    assert "registry.redhat.io" not in text
+    assert [related["image"] for related in yaml.safe_load(text)["spec"]["relatedImages"]] == [image, vllm, llama]
+    role = yaml.safe_load((tmp_path / "manifests/cpuinfer-edit.clusterrole.yaml").read_text())
+    assert role["metadata"]["labels"]["rbac.authorization.k8s.io/aggregate-to-admin"] == "true"
+    assert ["cpuinferenceservices/scale", "cpuinferencegateways/scale"] in [rule["resources"] for rule in role["rules"]]
+
+
+def test_a_bundles_image_needs_a_tag(tmp_path):
+    with pytest.raises(Failure, match="not an image with a tag or a digest"):
+        run(sys.executable, ROOT / "hack/bundle.py", "example.com:5000/mine", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("value", "variable"),
+    [("proxy.httpProxy", "HTTP_PROXY"), ("proxy.httpsProxy", "HTTPS_PROXY"), ("hub.endpoint", "HF_ENDPOINT")],
+)
+def test_a_url_with_a_password_is_in_a_secret_alone(value, variable):
+    url = "http://me:hunter2@proxy.test"
+    objects = chart(f"--set={value}={url}")
+    assert "hunter2" not in yaml.safe_dump(objects)
+    (container,) = objects["Deployment"]["spec"]["template"]["spec"]["containers"]
+    (reference,) = [entry["valueFrom"]["secretKeyRef"] for entry in container["env"] if entry["name"] == variable]
+    assert reference["name"] == objects["Secret"]["metadata"]["name"]
+    assert base64.b64decode(objects["Secret"]["data"][reference["key"]]).decode() == url
+    assert "Secret" not in chart(f"--set={value}=http://proxy.test")
