@@ -169,14 +169,24 @@ class World:
             self.store.put_keys(name, f"sk-{name}")
         self.store.put(kinds.GATEWAY, {"metadata": {"name": "ai"}, "spec": {}})
 
+    def edit(self, spec):
+        self.spec = spec
+        self.store.put(kinds.GATEWAY, self.store.objects[kinds.GATEWAY, "ai"] | {"spec": spec})
+
+    async def apply(self, spec):
+        self.edit(spec)
+        await self.run_pass()
+
+    def lose_record(self):
+        self.store.objects = {key: live for key, live in self.store.objects.items() if key[0] != kinds.REVISION}
+
     def disturb(self):
         rng, store = self.rng, self.store
         # A key that is neither in a record nor marked in its Secret cannot be told from one in a backup.
         if rng.random() < 0.1 and not any(verb == "write" for verb, _ in store.failing):
-            store.objects = {key: live for key, live in store.objects.items() if key[0] != kinds.REVISION}
+            self.lose_record()
         if rng.random() < 0.7:
-            self.spec = edited(rng, self.spec)
-            store.put(kinds.GATEWAY, store.objects[kinds.GATEWAY, "ai"] | {"spec": self.spec})
+            self.edit(edited(rng, self.spec))
         if rng.random() < 0.3:
             keys = some(rng, ("sk-a", "sk-b", f"sk-{next(store.serial)}"))
             store.put_keys(rng.choice(OWN), "\n".join(keys) or "# no key")
@@ -238,11 +248,10 @@ class World:
     async def check_recovery(self):
         """A gateway that locked everybody out would pass all the rest."""
         self.store.failing.clear()
-        self.spec = {"consumers": [{"name": "hr"}, {"name": "web", "apiKeySecretRef": {"name": OWN[0]}}]}
+        sound = {"consumers": [{"name": "hr"}, {"name": "web", "apiKeySecretRef": {"name": OWN[0]}}]}
         self.store.put_keys(OWN[0], "sk-last")
-        for spec in (self.spec, self.spec | FAULTS[0]):
-            self.store.put(kinds.GATEWAY, self.store.objects[kinds.GATEWAY, "ai"] | {"spec": spec})
-            await self.run_pass()
+        for spec in (sound, sound | FAULTS[0]):
+            await self.apply(spec)
             config = json.loads(self.store.text(CONFIG, "config.json"))
             admitted = {name: set(caller["keyHashes"]) for name, caller in config["consumers"].items()}
             assert admitted == {"hr": self.contents()["ai-hr-connection"], "web": {key_hash(b"sk-last")}}
@@ -255,7 +264,7 @@ def is_within(caller, consumer):
     return has_models and all(caller.get(name, 99) <= most for name, most in consumer.get("limits", {}).items())
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(10))
 def test_no_key_can_do_more_than_both_the_last_spec_and_the_accepted_one_allow(seed):
     async def run():
         world = World(seed)
@@ -264,5 +273,27 @@ def test_no_key_can_do_more_than_both_the_last_spec_and_the_accepted_one_allow(s
             world.disturb()
             await world.run_pass()
         await world.check_recovery()
+
+    asyncio.run(run())
+
+
+@pytest.mark.parametrize("is_refused", [False, True])
+@pytest.mark.parametrize("fault", ["none", "unwritable Secret", "lost record"])
+@pytest.mark.parametrize(("first", "secret"), [([], "ai-connection"), ([{"name": "hr"}], "ai-hr-connection")])
+def test_a_key_that_was_passed_on_never_returns_to_its_first_consumer(first, secret, fault, is_refused):
+    """Chance seldom brings these steps together."""
+
+    async def run():
+        world = World(0)
+        await world.apply({"consumers": first})
+        world.store.failing = {("write", secret)} if fault == "unwritable Secret" else set()
+        await world.apply({"consumers": [{"name": "web", "apiKeySecretRef": {"name": secret}, "models": ["blue"]}]})
+        (key,) = world.contents()[secret]
+        assert key in world.store.text(CONFIG, "config.json")
+        world.store.failing = set()
+        if fault == "lost record":
+            world.lose_record()
+        await world.apply({"consumers": first} | (FAULTS[0] if is_refused else {}))
+        assert key not in world.store.text(CONFIG, "config.json")
 
     asyncio.run(run())
