@@ -118,6 +118,7 @@ def test_a_compose_file():
         "resources": {"limits": {"cpu": "3500m", "memory": "6Gi"}},
         "sharedMemory": "512Mi",
         "pod": {"env": [{"name": "PRICE", "value": "$5"}]},
+        "expose": {"type": "None"},
     }
     for dropped in ("my-vllm:dev", "--swap-space", "cap_add", "service web"):
         assert dropped in remarks

@@ -41,6 +41,7 @@ def test_a_compose_file_for_a_gpu():
         },
         "resources": {"limits": {"memory": "2Gi"}},
         "pod": {"env": [{"name": "TZ", "value": "UTC"}]},
+        "expose": {"type": "None"},
     }
     for dropped in ("-ngl", "--split-mode", "--mlock", "--host", "--metrics", "--api-key", "--defrag-thold"):
         assert f"Dropped {dropped}:" in remarks

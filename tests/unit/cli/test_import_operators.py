@@ -114,6 +114,7 @@ def test_the_hugging_face_runtime():
         },
         "engine": {"maxModelLen": 512, "trustRemoteCode": True},
         "autoscaling": {"minReplicas": 0, "maxReplicas": 3, "targetConcurrency": 4},
+        "expose": {"type": "None"},
     }
     assert "in place of /openai/v1" in remarks
     assert plan(resource).max_model_len == 512
@@ -183,6 +184,7 @@ def test_a_kubeai_model_of_vllm():
         "resources": {"requests": {"cpu": "3"}},
         "autoscaling": {"minReplicas": 0, "maxReplicas": 4, "targetConcurrency": 6, "scaleDownDelay": "90s"},
         "balancing": "PrefixAware",
+        "expose": {"type": "None"},
     }
     assert "Dropped cacheProfile" in remarks
     assert plan(resource).cpu == "3"
@@ -198,6 +200,7 @@ def test_a_kubeai_model_of_ollama():
         "model": {"uri": "ollama://small:135m", "name": "a-1.5b", "task": "embed"},
         "engine": {"type": "llamacpp", "maxModelLen": 1024},
         "replicas": 2,
+        "expose": {"type": "None"},
     }
     assert "Dropped OLLAMA_KEEP_ALIVE" in remarks
     assert plan(resource, GGUF).task == "embed"

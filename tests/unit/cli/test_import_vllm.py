@@ -11,7 +11,7 @@ from support import shapes
 from support.importing import GGUF, VLLM_IMAGE, compose, plan, pod, run
 
 CASES = Path(__file__).parent / "import_cases"
-SMALL = {"model": {"uri": "acme/small"}, "runtime": {"image": VLLM_IMAGE}}
+SMALL = {"model": {"uri": "acme/small"}, "runtime": {"image": VLLM_IMAGE}, "expose": {"type": "None"}}
 
 
 def case(name, *flags):
@@ -169,6 +169,7 @@ def test_a_server_for_gpus_keeps_only_what_a_cpu_starts_with():
         "model": {"uri": "acme/a"},
         "engine": {"extraArgs": ["--reasoning-parser=qwen3"]},
         "pod": {"labels": {"app": "a"}},
+        "expose": {"type": "None"},
     }
 
 

@@ -47,4 +47,8 @@ def finish(conversion: Conversion, name: str, namespace: str | None) -> Json:
     vllm.settle_pinning(conversion, spec)
     if 0 < (spec.engine.max_num_batched_tokens or 0) < (spec.engine.max_num_seqs or 0):
         conversion.withdraw("engine.maxNumBatchedTokens", "a step needs a token for each request")
+    if not spec.expose.type:
+        # The default would publish what the original kept inside.
+        conversion.set("expose.type", "None")
+        conversion.note("Found no outside address, so expose.type is None. Change it to publish the service.")
     return conversion.manifest(name, namespace)

@@ -79,8 +79,12 @@ class Neighbours:
                 ):
                     generated = "openshift.io/host.generated" in _metadata(route).annotations
                     self._expose(conversion, route, None if generated else spec.get("host"))
-                    if isinstance(spec.get("tls"), dict) and spec["tls"].keys() & {"key", "externalCertificate"}:
-                        conversion.drop("the Route's certificate", "put it in a Secret, and name that in expose.tls")
+                    match spec.get("tls"):
+                        case {"externalCertificate": {"name": secret}}:
+                            conversion.carry("expose.tls.secretRef.name", secret)
+                        case {"key": _}:
+                            why = "put it in a Secret, and name that in expose.tls"
+                            conversion.drop("the Route's certificate", why)
 
     def _read_ingresses(self, conversion: Conversion, service: str) -> None:
         for ingress in self.of_kind("Ingress", conversion.namespace):
