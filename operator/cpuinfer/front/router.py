@@ -20,6 +20,8 @@ _KEY_PATH = "/key"
 # A replica is passed over when it has this many requests more than another. The router's own 64 suits a GPU.
 _MOST_EXTRA_REQUESTS = 4
 _LARGEST_BODY = 64 * 2**20
+# Its timeout covers the whole answer and cannot be turned off. Its own half hour would cut a stream that flows.
+_LONGEST_ANSWER_SECONDS = 365 * 24 * 3600
 
 
 class _KeyCheckHandler(BaseHTTPRequestHandler):
@@ -59,6 +61,7 @@ def _router(options: argparse.Namespace) -> Any:
         policy="cache_aware",
         balance_abs_threshold=_MOST_EXTRA_REQUESTS,
         max_payload_size=_LARGEST_BODY,
+        request_timeout_secs=_LONGEST_ANSWER_SECONDS,
         # On the paths that it does not know, it replaces the client's key with this one.
         api_key=_first_key(options.keys),
         service_discovery=True,
