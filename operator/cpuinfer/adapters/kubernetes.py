@@ -102,9 +102,9 @@ class Kube:
         """Applies the manifest on the server side, and takes over the fields that conflict."""
         return self._note(kind, await self._apply(kind, manifest, {}))
 
-    async def dry_run(self, kind: Kind, manifest: Json) -> None:
-        """Raises what `apply` would raise, and changes nothing."""
-        await self._apply(kind, manifest, {"dryRun": "All"})
+    async def dry_run(self, kind: Kind, manifest: Json) -> Json:
+        """Returns or raises what `apply` would, and changes nothing."""
+        return await self._apply(kind, manifest, {"dryRun": "All"})
 
     async def patch(self, kind: Kind, live: Json, operations: Sequence[Json], *subresource: str) -> Json:
         """Sends a JSON patch to that very object, and not to a later one of the same name."""

@@ -261,14 +261,16 @@ class ExposeSpec(Strict):
 
     type: ExposeType | None = None
     """The kind of object that publishes the service. `Auto` is a Route if the cluster supports Routes, and otherwise
-    `None`. Default: the administrator's choice, and otherwise `Auto`."""
+    `None`. Default: the administrator's choice, and otherwise `Auto`. With `auth.enabled: false`, both `Auto` and the
+    default are `None`."""
     host: ObjectName | None = None
-    """The host name. Default: a generated name for a Route, and every host for an Ingress or an HTTPRoute."""
+    """The host name. Default: a generated name for a Route, and every host for an Ingress or an HTTPRoute, which only
+    one service on an ingress controller can have."""
     tls: Tls | None = None
-    """The certificate. Default: the ingress controller's own certificate."""
+    """The certificate. On a Route it needs OpenShift 4.19. Default: the ingress controller's own certificate."""
     timeout: Duration = "10m"
-    """How long the ingress controller waits for an answer, such as `90s` or `1h30m`. A sleeping service holds a request
-    for the same time."""
+    """How long the ingress controller waits for a silent service, such as `90s` or `1h30m`. A sleeping service holds a
+    request for the same time. On an HTTPRoute it limits the whole answer, so it applies there only if you set it."""
     omit_timeout: bool | None = None
     """Leaves `timeout` out of an HTTPRoute. Use it for a Gateway that rejects timeouts, such as GKE's. Default:
     false."""

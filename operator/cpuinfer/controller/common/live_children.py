@@ -16,6 +16,7 @@ from cpuinfer.core import rollout
 from cpuinfer.core.children import drift, ownership
 from cpuinfer.core.children.repairs import Identity, Repairs, blame
 from cpuinfer.core.cluster import Cluster
+from cpuinfer.core.objects.exposure import grants_name
 from cpuinfer.core.objects.meta import is_ours
 from cpuinfer.core.status import diagnosis
 
@@ -34,9 +35,12 @@ def identity(manifest: Json) -> Identity:
 
 
 def named_after(owner: Resource, cluster: Cluster) -> list[tuple[kinds.Kind, str]]:
-    """Returns the children that a service and a gateway both may have, which are named like their owner."""
+    """Returns the children that a service and a gateway both may have, which are named after their owner."""
     optional = [kind for kind in (*kinds.EXPOSURES, *kinds.MONITORS) if kind in cluster.served]
-    return [(kind, owner.name) for kind in (kinds.DEPLOYMENT, kinds.SERVICE, kinds.BUDGET, *optional)]
+    named = [(kind, owner.name) for kind in (kinds.DEPLOYMENT, kinds.SERVICE, kinds.BUDGET, *optional)]
+    if kinds.ROUTE in cluster.served:
+        named += [(kind, grants_name(owner)) for kind in (kinds.ROLE, kinds.ROLE_BINDING)]
+    return named
 
 
 class LiveChildren:
@@ -85,22 +89,22 @@ class LiveChildren:
                 f"The {kind} {name} exists and does not belong to this {noun}. Delete it, or rename the {noun}.",
             )
 
-    async def dry_run(self, manifest: Json) -> None:
-        """Tries the object with a server-side dry run, and raises what `apply` would raise."""
+    async def dry_run(self, manifest: Json) -> Json:
+        """Tries the object with a server-side dry run, and returns or raises what `apply` would."""
         self.check_free(manifest)
         manifest, live = drift.stamped(manifest), self._find(identity(manifest))
         if live and not drift.differences(manifest, live):
-            return
+            return live
         if live and ownership.has_earlier_owner(self._owner, live):
             # An object cannot have two controllers, and the earlier one is not removed until the spec is accepted.
             manifest["metadata"].pop("ownerReferences", None)
         with _refusals():
-            await self._kube.dry_run(_KINDS[manifest["kind"]], manifest)
+            return await self._kube.dry_run(_KINDS[manifest["kind"]], manifest)
 
     async def dry_run_all(self, manifests: Iterable[Json]) -> None:
         # All are awaited, so that the same refusal is the one reported each time.
         for answer in await asyncio.gather(*map(self.dry_run, manifests), return_exceptions=True):
-            if answer is not None:
+            if isinstance(answer, BaseException):
                 raise answer
 
     async def apply(self, manifest: Json) -> Json:
@@ -143,7 +147,11 @@ class LiveChildren:
 
         Unlike `apply`, this also removes a reference that a restore or another writer has put there.
         """
-        operation = {"op": "add", "path": "/metadata/ownerReferences", "value": owners}
+        return await self.replace(live, "/metadata/ownerReferences", owners)
+
+    async def replace(self, live: Json, path: str, value: object) -> Json:
+        """Sets the field at that JSON pointer, and drops whatever other writers have put below it."""
+        operation = {"op": "add", "path": path, "value": value}
         return await self._written(self._kube.patch(_KINDS[live["kind"]], live, [operation]))
 
     async def annotate(self, live: Json, name: str, value: str) -> None:

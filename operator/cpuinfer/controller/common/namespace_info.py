@@ -14,16 +14,18 @@ async def seen_from(kube: Kube, cluster: Cluster, namespace: str) -> Cluster:
     """Returns the cluster with the namespace's labels and the pull secrets of its ServiceAccounts."""
 
     async def labels() -> Mapping[str, str]:
-        if not cluster.openshift:
-            return {}
-        found = await kube.list(kinds.NAMESPACE, None, fieldSelector=f"metadata.name={namespace}")
-        return found[0]["metadata"].get("labels", {}) if found else {}
+        return await labels_of(kube, namespace) if cluster.openshift else {}
 
     async def pull_secrets() -> Mapping[str, tuple[str, ...]]:
         return pull_secrets_of(await kube.list_cached(kinds.ACCOUNT, namespace))
 
     namespace_labels, accounts = await asyncio.gather(_deferring_errors(labels()), _deferring_errors(pull_secrets()))
     return replace(cluster, namespace_labels=namespace_labels, account_pull_secrets=accounts)
+
+
+async def labels_of(kube: Kube, namespace: str) -> Mapping[str, str]:
+    found = await kube.list(kinds.NAMESPACE, None, fieldSelector=f"metadata.name={namespace}")
+    return found[0]["metadata"].get("labels", {}) if found else {}
 
 
 async def _deferring_errors(read: Awaitable[Mapping[str, Any]]) -> Mapping[str, Any]:

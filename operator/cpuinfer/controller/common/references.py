@@ -10,7 +10,6 @@ from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.resource import ServiceKey
 from cpuinfer.api.spec import ExposeSpec
 from cpuinfer.core.objects import secrets
-from cpuinfer.core.objects.exposure import Certificate
 
 Referenced = tuple[kinds.Kind, str, str]
 
@@ -43,11 +42,10 @@ class Reader:
         self._kube, self._referrers, self._key = kube, referrers, key
         self._read: dict[Referenced, Json | None] = {}
 
-    async def certificate(self, expose: ExposeSpec) -> Certificate | None:
+    async def check_certificate(self, expose: ExposeSpec) -> None:
         if tls := expose.tls:
-            parts = [await self.value("expose.tls", tls.secret_ref.name, key) for key in ("tls.crt", "tls.key")]
-            return Certificate(*(part.decode(errors="replace") for part in parts))
-        return None
+            for key in ("tls.crt", "tls.key"):
+                await self.value("expose.tls", tls.secret_ref.name, key)
 
     async def value(self, field: str, name: str, key: str) -> bytes:
         value = secrets.read(await self._secret(field, name), key)

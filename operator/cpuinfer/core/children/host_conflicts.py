@@ -1,7 +1,11 @@
-"""Decides which of two services keeps a host. Each publishes the same path, so a router serves only one of them."""
+"""Decides which of two services keeps a host. Each publishes the same path, so a router serves only one of them.
+
+An Ingress or an HTTPRoute without a host takes every host that nobody names, which only one can have too.
+"""
 
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
+from cpuinfer.core.objects.listeners import ParentKey, Parents, parent_key
 from cpuinfer.core.status.conditions import Verdict
 
 CONFLICT = "HostConflict"
@@ -16,45 +20,47 @@ def host_of(exposed: Json) -> str | None:
     return next(filter(None, hosts), None)
 
 
-def contend(first: Json, second: Json) -> bool:
-    """For two objects with one host: true unless they are meant to coexist."""
+def contend(first: Json, second: Json, parents: Parents) -> bool:
+    """True if they take the same address, and are not meant to coexist."""
     if any(exposed["metadata"].get("annotations", {}).get(_CANARY_ANNOTATION) == "true" for exposed in (first, second)):
         return False
+    if first["kind"] == second["kind"] == kinds.HTTP_ROUTE.name:
+        return bool(_entrances(first, parents) & _entrances(second, parents))
+    if host_of(first) != host_of(second):
+        return False
     if first["kind"] != second["kind"]:
-        return True
+        # A name leads to one router. Without one, each router is reached at its own address.
+        return host_of(first) is not None
     if first["kind"] == kinds.ROUTE.name:
         # Labels choose a router shard. A router that gets both Routes rejects the newer one itself.
         return _shard_labels(first) == _shard_labels(second)
-    if first["kind"] == kinds.HTTP_ROUTE.name:
-        return bool(_gateways(first) & _gateways(second))
     classes = {_ingress_class(first), _ingress_class(second)}
     return len(classes) == 1 or None in classes
 
 
-def holder(wanted: Json, own: list[Json], rivals: list[Json]) -> Json | None:
+def holder(wanted: Json, own: list[Json], rivals: list[Json], parents: Parents) -> Json | None:
     """The rival that had the host first, if any. `own` has the service's live objects with that host."""
     if wanted["kind"] == kinds.INGRESS.name and not _ingress_class(wanted):
         # The API server has given the live Ingress the cluster's default class.
         default = next((mine["spec"].get("ingressClassName") for mine in own if mine["kind"] == wanted["kind"]), None)
         wanted = wanted | {"spec": wanted["spec"] | {"ingressClassName": default}}
     for rival in sorted(rivals, key=_age):
-        preceded = any(contend(mine, rival) and _age(mine) < _age(rival) for mine in own)
-        if contend(wanted, rival) and not preceded:
+        preceded = any(contend(mine, rival, parents) and _age(mine) < _age(rival) for mine in own)
+        if contend(wanted, rival, parents) and not preceded:
             return rival
     return None
 
 
-def conflict(host: str, rival: Json) -> Verdict:
+def conflict(host: str | None, rival: Json) -> Verdict:
     metadata = rival["metadata"]
     other_controller = ""
     if rival["kind"] == kinds.INGRESS.name:
         other_controller = " If they use different controllers, set expose.ingressClassName on both."
-    return Verdict(
-        False,
-        CONFLICT,
-        f"The {rival['kind']} {metadata['name']} in the namespace {metadata['namespace']} already serves {host}/v1. "
-        f"Choose another expose.host, or free that one.{other_controller}",
-    )
+    named = host or host_of(rival)
+    address = f"{named}/v1" if named else "/v1 without a host of its own"
+    way_out = "Choose another expose.host, or free that one." if host else "Set expose.host."
+    subject = f"The {rival['kind']} {metadata['name']} in the namespace {metadata['namespace']}"
+    return Verdict(False, CONFLICT, f"{subject} already serves {address}. {way_out}{other_controller}")
 
 
 def _age(live: Json) -> tuple[str, str, str]:
@@ -72,7 +78,11 @@ def _shard_labels(route: Json) -> dict[str, str]:
     return {key: value for key, value in route["metadata"].get("labels", {}).items() if not key.startswith(kinds.GROUP)}
 
 
-def _gateways(route: Json) -> set[tuple[str, str]]:
-    namespace = route["metadata"]["namespace"]
-    parents = route["spec"].get("parentRefs", [])
-    return {(str(parent.get("namespace", namespace)), str(parent.get("name"))) for parent in parents}
+def _entrances(route: Json, parents: Parents) -> set[tuple[ParentKey, str | None]]:
+    """Returns each Gateway with each host that the route takes there: its own, or else those of the listeners."""
+    namespace, host = route["metadata"]["namespace"], host_of(route)
+    return {
+        (parent_key(reference, namespace), host or listener.get("hostname"))
+        for reference in route["spec"].get("parentRefs", [])
+        for listener in parents.named(reference, namespace) or [{}]
+    }

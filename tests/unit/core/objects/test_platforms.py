@@ -12,6 +12,7 @@ from cpuinfer.api.reasons import Problem
 from cpuinfer.core.cluster import Cluster, Node
 from cpuinfer.core.edits.rendering import baseline
 from cpuinfer.core.objects.exposure import exposure
+from cpuinfer.core.objects.listeners import Parents
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.status.addresses import admission
 from support.shapes import EIGHT_B, FEATURE, inputs_for, node, rendered, service
@@ -167,7 +168,8 @@ def test_an_http_routes_timeout_can_be_left_out_and_a_refusal_says_so(expose, ti
     route = http_route(**expose)
     assert ("timeouts" in route["spec"]["rules"][0]) == timed
     refusal = {"type": "Accepted", "status": "False", "reason": "UnsupportedValue"}
-    verdict, _ = admission(route | {"status": {"parents": [{"conditions": [refusal]}]}})
+    answer = {"parentRef": {"name": "gateway"}, "conditions": [refusal]}
+    verdict, _ = admission(route | {"status": {"parents": [answer]}}, Parents())
     assert ("expose.omitTimeout" in verdict.message) == timed
 
 
