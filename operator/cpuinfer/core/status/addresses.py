@@ -29,6 +29,7 @@ KEY_IN_ROUTE = Verdict(
     + _WAYS_TO_A_CERTIFICATE,
 )
 
+_ALB_REDIRECT = "alb.ingress.kubernetes.io/ssl-redirect"
 _USUAL_PORTS = {"http": 80, "https": 443}
 
 Admission = tuple[Verdict, str | None]
@@ -65,7 +66,10 @@ def _of_ingress(ingress: Json) -> Admission:
     if annotations.get(TRAEFIK_TLS) == "false" or ports.keys() == {"HTTP"}:
         way_out = "Remove the annotation that turns TLS off from expose.annotations."
         return _unencrypted(ingress, way_out), _url("http", host, int(ports.get("HTTP", 80)))
-    return _admitted(ingress), _url("https", host, int(ports.get("HTTPS", 443)))
+    url = _url("https", host, int(ports.get("HTTPS", 443)))
+    if "HTTP" in ports and _ALB_REDIRECT not in annotations:
+        return _unencrypted(ingress, f"Add {_ALB_REDIRECT} to expose.annotations."), url
+    return _admitted(ingress), url
 
 
 def _of_http_route(route: Json, parents: Parents) -> Admission:

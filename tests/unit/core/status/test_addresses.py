@@ -1,6 +1,7 @@
 """What the status says of an outside address."""
 
 import pytest
+import yaml
 
 from cpuinfer.api import kinds
 from cpuinfer.core.objects.exposure import ALB_PORTS, TRAEFIK_TLS, exposure
@@ -8,9 +9,12 @@ from cpuinfer.core.objects.listeners import Parents
 from cpuinfer.core.status.addresses import admission
 from support.listeners import accepting, listener
 from support.shapes import service
+from testbed import ROOT
 
 HOST = "llm.example.com"
 PLAIN, SECURE = listener("plain", "HTTP"), listener("secure")
+EKS = (ROOT / "docs/platforms.md").read_text().partition("## EKS")[2]
+ALB_EXAMPLE = yaml.safe_load(EKS.split("```")[1].removeprefix("yaml"))["spec"]["expose"]["annotations"]
 NOT_PROGRAMMED = [{"type": "Programmed", "status": "False", "message": "no such certificate"}]
 
 
@@ -89,7 +93,8 @@ def test_an_answer_about_an_earlier_route_does_not_count():
         ({}, ("Admitted", "https://192.0.2.1")),
         ({TRAEFIK_TLS: "false"}, ("Unencrypted", "http://192.0.2.1")),
         ({ALB_PORTS: '[{"HTTP": 8080}]'}, ("Unencrypted", "http://192.0.2.1:8080")),
-        ({ALB_PORTS: '[{"HTTP": 80}, {"HTTPS":8443}]'}, ("Admitted", "https://192.0.2.1:8443")),
+        ({ALB_PORTS: '[{"HTTP": 80}, {"HTTPS":8443}]'}, ("Unencrypted", "https://192.0.2.1:8443")),
+        (ALB_EXAMPLE, ("Admitted", "https://192.0.2.1")),
     ],
 )
 def test_an_ingress_has_the_scheme_that_its_annotations_leave_it(annotations, expected):
