@@ -69,7 +69,9 @@ async def _publish(scope: BaseScope, kind: kinds.Kind) -> tuple[Verdict, str | N
         live = await (
             route_certificate.apply(scope, manifest) if certificate_secret(manifest) else scope.apply(manifest)
         )
-    await withdraw(scope, but=manifest)
+    await withdraw(scope, but=kind)
+    if kind == kinds.ROUTE:
+        await _tidy_grants(scope, certificate_secret(manifest))
 
     verdict, url = admission(live, parents)
     # Gateways are not watched.
@@ -102,19 +104,23 @@ async def _manifest(scope: BaseScope, kind: kinds.Kind) -> tuple[Json, Parents]:
     return exposure(scope.owner, kind, parents), parents
 
 
-async def withdraw(scope: BaseScope, but: Json | None = None) -> None:
-    """Deletes every outside address but that one, and the grants that only they needed."""
+async def withdraw(scope: BaseScope, but: kinds.Kind | None = None) -> None:
+    """Deletes every outside address but that of one kind, and the grants that only they needed."""
     for kind in kinds.EXPOSURES:
         leftover = None
-        if not but or kind.name != but["kind"]:
+        if kind != but:
             with scope.attempt_optional(f"look for an earlier {kind.name}"):
                 leftover = scope.live.get(kind, scope.owner.name)
         if leftover:
             with scope.attempt(f"withdraw the {kind.name}"):
                 await scope.live.delete(leftover)
-    if kinds.ROUTE in scope.cluster.served:
-        with scope.attempt_optional("take an earlier certificate away from the router"):
-            await route_certificate.keep_grants(scope, certificate_secret(but))
+    if but != kinds.ROUTE and kinds.ROUTE in scope.cluster.served:
+        await _tidy_grants(scope)
+
+
+async def _tidy_grants(scope: BaseScope, secret: str | None = None) -> None:
+    with scope.attempt_optional("take an earlier certificate away from the router"):
+        await route_certificate.keep_grants(scope, secret)
 
 
 def _not_served(kind: kinds.Kind) -> str:
