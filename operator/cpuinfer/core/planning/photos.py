@@ -2,5 +2,3 @@
 
 PHOTO_PIXELS = 52_000_000
 """Above a phone's photo of 50 megapixels."""
-# Several copies exist at once. docs/engines.md has the measurement.
-PHOTO_BYTES = 12 * PHOTO_PIXELS

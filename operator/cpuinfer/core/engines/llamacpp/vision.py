@@ -3,12 +3,14 @@
 from cpuinfer.api.quantity import MIB
 from cpuinfer.core.engines.llamacpp.extra_args import Extras
 from cpuinfer.core.engines.llamacpp.facts import Facts
-from cpuinfer.core.planning.photos import PHOTO_BYTES
+from cpuinfer.core.planning.photos import PHOTO_PIXELS
 
 _USUAL_IMAGE_TOKENS = 1024
 # These have a bound of their own that is about as low. Another would change how they tile an image, or overflow a
 # step, which must hold the whole image where its tokens attend to each other.
 _SELF_BOUNDED = ("gemma", "idefics", "llama", "lfm2", "deepseek4", "minimax", "sensenova")
+# Several copies exist at once. docs/engines.md has the measurement.
+_PHOTO_BYTES = 12 * PHOTO_PIXELS
 _PATCHES_IN_A_TOKEN, _ENCODER_HEADS = 4, 16
 _BYTES_FOR_A_PATCH = MIB // 8
 
@@ -23,7 +25,7 @@ def image_bytes(extras: Extras, slots: int) -> int:
     """Returns the memory for decoding a photo for each slot, and for encoding one."""
     patches = _PATCHES_IN_A_TOKEN * max(_image_tokens(extras), _USUAL_IMAGE_TOKENS)
     scores = 0 if extras.flash_attention else 4 * _ENCODER_HEADS * patches**2
-    return slots * PHOTO_BYTES + patches * _BYTES_FOR_A_PATCH + scores
+    return slots * _PHOTO_BYTES + patches * _BYTES_FOR_A_PATCH + scores
 
 
 def _image_tokens(extras: Extras) -> int:

@@ -8,9 +8,11 @@ from cpuinfer.core.engines.vllm.flags import Flags
 from cpuinfer.core.engines.vllm.images import Runtime
 from cpuinfer.core.engines.vllm.model_config import Shape
 from cpuinfer.core.engines.vllm.versions import Gate
-from cpuinfer.core.planning.photos import PHOTO_BYTES, PHOTO_PIXELS
+from cpuinfer.core.planning.photos import PHOTO_PIXELS
 
 _USUAL_IMAGES = 4
+# Several copies exist at once. docs/sizing.md has the measurement.
+_PHOTO_BYTES = 20 * PHOTO_PIXELS
 _SCALED_TOKENS = 1280
 # These would keep a photo at full size, in over 10,000 tokens. Another family's processor may fail on max_pixels.
 # Each has the pixels of one token, and the fewest pixels that its published processor takes.
@@ -41,7 +43,7 @@ def image_bytes(engine: EngineSpec, shape: Shape, count: int, step_tokens: int, 
         return 0
     # Others make one token of up to 16 patches, as Gemma 3 and SmolVLM do.
     patches = (4 if _is_scaled(engine, shape) else 16) * max(step_tokens, _SCALED_TOKENS)
-    return count * PHOTO_BYTES + patches * _VALUES_FOR_A_PATCH * width
+    return count * _PHOTO_BYTES + patches * _VALUES_FOR_A_PATCH * width
 
 
 def image_flags(engine: EngineSpec, shape: Shape, runtime: Runtime, count: int) -> Flags:

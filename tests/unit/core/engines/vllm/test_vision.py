@@ -30,8 +30,8 @@ def request(*extra, shape=SEEING):
 def test_the_plan_holds_the_decoded_images_that_a_request_may_have():
     pixels, counts = int(variables(container())[PIXELS]), bounds()[COUNTS]
     assert (pixels >= PHONE_PHOTO, counts) == (True, {"image": 4, "video": 0})
-    # Pillow keeps four bytes for a pixel, and the processor makes two copies of three.
-    assert request() - request("--language-model-only") > counts["image"] * pixels * 10
+    # vLLM 0.32 took 3,502Mi for four rotated JPEGs of 50 megapixels.
+    assert request(COUNTS, '{"image": 2}') - request(COUNTS, '{"image": 1}') > 3502 * quantity.MIB / 4
 
 
 @pytest.mark.parametrize(("family", "side"), [("qwen2_5_vl", 28), ("qwen3_vl", 32), ("qwen3_5_moe", 32)])
@@ -52,7 +52,7 @@ def test_each_model_and_version_gets_only_the_bounds_that_it_takes():
 
 
 def test_a_tight_limit_lowers_the_number_of_images_before_it_is_refused():
-    counts = [bounds(resources={"limits": {"memory": f"{gib}Gi"}})[COUNTS]["image"] for gib in (5, 6, 8)]
+    counts = [bounds(resources={"limits": {"memory": f"{gib}Gi"}})[COUNTS]["image"] for gib in (6, 7, 9)]
     assert counts == sorted(set(counts))
     with pytest.raises(Problem, match=r"InsufficientMemory: .* images"):
         rendered(SEEING, resources={"limits": {"memory": "4Gi"}})
