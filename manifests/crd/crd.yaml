@@ -287,7 +287,8 @@ spec:
                     type: object
                   host:
                     description: 'The host name. Default: a generated name for a Route,
-                      and every host for an Ingress or an HTTPRoute.'
+                      and every host for an Ingress or an HTTPRoute, which only one
+                      service on an ingress controller can have.'
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -313,15 +314,16 @@ spec:
                     maxItems: 32
                     type: array
                   timeout:
-                    description: 'How long the ingress controller waits for an answer,
-                      such as `90s` or `1h30m`. A sleeping service holds a request
-                      for the same time. Default: `10m`.'
+                    description: 'How long the ingress controller waits for a silent
+                      service, such as `90s` or `1h30m`. A sleeping service holds
+                      a request for the same time. On an HTTPRoute it limits the whole
+                      answer, so it applies there only if you set it. Default: `10m`.'
                     minLength: 2
                     pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
                     type: string
                   tls:
-                    description: 'The certificate. Default: the ingress controller''s
-                      own certificate.'
+                    description: 'The certificate. On a Route it needs OpenShift 4.19.
+                      Default: the ingress controller''s own certificate.'
                     properties:
                       secretRef:
                         description: A Secret of type `kubernetes.io/tls`.
@@ -340,7 +342,9 @@ spec:
                   type:
                     description: 'The kind of object that publishes the service. `Auto`
                       is a Route if the cluster supports Routes, and otherwise `None`.
-                      Default: the administrator''s choice, and otherwise `Auto`.'
+                      Default: the administrator''s choice, and otherwise `Auto`.
+                      With `auth.enabled: false`, both `Auto` and the default are
+                      `None`.'
                     enum:
                     - Auto
                     - Route
@@ -1065,7 +1069,8 @@ spec:
                       type: string
                     services:
                       description: The services that answer. One that cannot answer
-                        is passed over.
+                        is passed over. They must have the same task and, to embed,
+                        rerank or classify, the same model.
                       items:
                         properties:
                           name:
@@ -1181,7 +1186,8 @@ spec:
                     type: object
                   host:
                     description: 'The host name. Default: a generated name for a Route,
-                      and every host for an Ingress or an HTTPRoute.'
+                      and every host for an Ingress or an HTTPRoute, which only one
+                      service on an ingress controller can have.'
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -1207,15 +1213,16 @@ spec:
                     maxItems: 32
                     type: array
                   timeout:
-                    description: 'How long the ingress controller waits for an answer,
-                      such as `90s` or `1h30m`. A sleeping service holds a request
-                      for the same time. Default: `10m`.'
+                    description: 'How long the ingress controller waits for a silent
+                      service, such as `90s` or `1h30m`. A sleeping service holds
+                      a request for the same time. On an HTTPRoute it limits the whole
+                      answer, so it applies there only if you set it. Default: `10m`.'
                     minLength: 2
                     pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
                     type: string
                   tls:
-                    description: 'The certificate. Default: the ingress controller''s
-                      own certificate.'
+                    description: 'The certificate. On a Route it needs OpenShift 4.19.
+                      Default: the ingress controller''s own certificate.'
                     properties:
                       secretRef:
                         description: A Secret of type `kubernetes.io/tls`.
@@ -1234,7 +1241,9 @@ spec:
                   type:
                     description: 'The kind of object that publishes the service. `Auto`
                       is a Route if the cluster supports Routes, and otherwise `None`.
-                      Default: the administrator''s choice, and otherwise `Auto`.'
+                      Default: the administrator''s choice, and otherwise `Auto`.
+                      With `auth.enabled: false`, both `Auto` and the default are
+                      `None`.'
                     enum:
                     - Auto
                     - Route
