@@ -226,13 +226,15 @@ def test_the_api_server_refuses(space, spec, words):
 def test_services_need_no_gateway_crd_and_it_may_come_later_with_the_monitors(tmp_path, hub, shared):
     with new_stage(tmp_path, hub) as stage:
         space, name = stage.space(), f"{CIG.plural}.{CIG.group}"
-        stage.server.kubectl("delete", "validatingadmissionpolicybinding", "cpuinfer-keep-crd")
+        guard = "validatingadmissionpolicybinding/cpuinfer-crd-deletion"
+        stage.server.kubectl("patch", guard, "--type=merge", '--patch={"metadata": {"finalizers": null}}')
+        stage.server.kubectl("delete", guard)
         eventually(lambda: stage.http.delete(stage.cluster.path(CRD, name)).status_code == 404)
         with stage.operator():
             settle(space, "tiny")
             for kind in kinds.MONITORS:
                 stage.serve(kind, shared)
-            stage.server.kubectl("apply", "-f", ROOT / "crds")
+            stage.server.kubectl("apply", "-f", ROOT / f"crds/{CIG.group}_{CIG.plural}.yaml")
             stage.server.kubectl("wait", "--for=condition=Established", f"crd/{name}")
             *_, example = yaml.safe_load_all((ROOT / "examples/gateway.yaml").read_text())
             serve(space, **example["spec"])
