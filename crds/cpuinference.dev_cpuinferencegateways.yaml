@@ -100,7 +100,8 @@ spec:
                       pattern: ^[A-Za-z0-9][\w./:-]*$
                       type: string
                     services:
-                      description: The services that answer. One that cannot answer is passed over.
+                      description: The services that answer. One that cannot answer is passed over. They must have the same
+                        task and, to embed, rerank or classify, the same model.
                       items:
                         properties:
                           name:
@@ -209,7 +210,8 @@ spec:
                 properties:
                   type:
                     description: 'The kind of object that publishes the service. `Auto` is a Route if the cluster supports
-                      Routes, and otherwise `None`. Default: the administrator''s choice, and otherwise `Auto`.'
+                      Routes, and otherwise `None`. Default: the administrator''s choice, and otherwise `Auto`. With `auth.enabled:
+                      false`, both `Auto` and the default are `None`.'
                     enum:
                     - Auto
                     - Route
@@ -219,12 +221,13 @@ spec:
                     type: string
                   host:
                     description: 'The host name. Default: a generated name for a Route, and every host for an Ingress or an
-                      HTTPRoute.'
+                      HTTPRoute, which only one service on an ingress controller can have.'
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   tls:
-                    description: 'The certificate. Default: the ingress controller''s own certificate.'
+                    description: 'The certificate. On a Route it needs OpenShift 4.19. Default: the ingress controller''s
+                      own certificate.'
                     properties:
                       secretRef:
                         description: A Secret of type `kubernetes.io/tls`.
@@ -241,8 +244,9 @@ spec:
                     - secretRef
                     type: object
                   timeout:
-                    description: 'How long the ingress controller waits for an answer, such as `90s` or `1h30m`. A sleeping
-                      service holds a request for the same time. Default: `10m`.'
+                    description: 'How long the ingress controller waits for a silent service, such as `90s` or `1h30m`. A
+                      sleeping service holds a request for the same time. On an HTTPRoute it limits the whole answer, so it
+                      applies there only if you set it. Default: `10m`.'
                     minLength: 2
                     pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
                     type: string
@@ -464,6 +468,7 @@ spec:
             default:
               observedGeneration: -1
         type: object
+        title: cpuinfer 0.2.0
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 52 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
           message: metadata.name must be at most 52 lower-case letters, digits and hyphens, starting with a letter

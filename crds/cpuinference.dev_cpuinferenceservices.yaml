@@ -282,7 +282,7 @@ spec:
                     type: string
                   dtype:
                     description: 'The number format of the weights and the KV cache in memory. Default: bfloat16, or float32
-                      where bfloat16 would fail. vLLM only.'
+                      where bfloat16 would fail, or where the nodes lack BF16 and it fits. vLLM only.'
                     enum:
                     - bfloat16
                     - float32
@@ -374,7 +374,7 @@ spec:
                     type: object
                 type: object
               sharedMemory:
-                description: 'The size of `/dev/shm`. Default: 1Gi for each worker.'
+                description: 'The size of `/dev/shm`. Default: 1Gi for each worker of vLLM, and 64Mi on llama.cpp.'
                 maxLength: 32
                 minimum: 1
                 pattern: ^([0-9]*[1-9][0-9]*(\.[0-9]*)?|0*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$
@@ -495,7 +495,8 @@ spec:
                 properties:
                   type:
                     description: 'The kind of object that publishes the service. `Auto` is a Route if the cluster supports
-                      Routes, and otherwise `None`. Default: the administrator''s choice, and otherwise `Auto`.'
+                      Routes, and otherwise `None`. Default: the administrator''s choice, and otherwise `Auto`. With `auth.enabled:
+                      false`, both `Auto` and the default are `None`.'
                     enum:
                     - Auto
                     - Route
@@ -505,12 +506,13 @@ spec:
                     type: string
                   host:
                     description: 'The host name. Default: a generated name for a Route, and every host for an Ingress or an
-                      HTTPRoute.'
+                      HTTPRoute, which only one service on an ingress controller can have.'
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   tls:
-                    description: 'The certificate. Default: the ingress controller''s own certificate.'
+                    description: 'The certificate. On a Route it needs OpenShift 4.19. Default: the ingress controller''s
+                      own certificate.'
                     properties:
                       secretRef:
                         description: A Secret of type `kubernetes.io/tls`.
@@ -527,8 +529,9 @@ spec:
                     - secretRef
                     type: object
                   timeout:
-                    description: 'How long the ingress controller waits for an answer, such as `90s` or `1h30m`. A sleeping
-                      service holds a request for the same time. Default: `10m`.'
+                    description: 'How long the ingress controller waits for a silent service, such as `90s` or `1h30m`. A
+                      sleeping service holds a request for the same time. On an HTTPRoute it limits the whole answer, so it
+                      applies there only if you set it. Default: `10m`.'
                     minLength: 2
                     pattern: ^([0-9]{1,2}h)?([0-9]{1,4}m)?([0-9]{1,5}s)?$
                     type: string
@@ -910,6 +913,7 @@ spec:
         required:
         - spec
         type: object
+        title: cpuinfer 0.2.0
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 52 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
           message: metadata.name must be at most 52 lower-case letters, digits and hyphens, starting with a letter

@@ -240,6 +240,12 @@ spec:
           verbs:
           - list
           - watch
+        - apiGroups:
+          - gateway.networking.k8s.io
+          resources:
+          - gateways
+          verbs:
+          - get
       permissions:
       - serviceAccountName: cpuinfer
         rules:

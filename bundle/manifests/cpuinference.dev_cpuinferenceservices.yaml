@@ -164,7 +164,7 @@ spec:
                     type: boolean
                   dtype:
                     description: 'The number format of the weights and the KV cache in memory. Default: bfloat16, or float32
-                      where bfloat16 would fail. vLLM only.'
+                      where bfloat16 would fail, or where the nodes lack BF16 and it fits. vLLM only.'
                     enum:
                     - bfloat16
                     - float32
@@ -665,7 +665,7 @@ spec:
                     type: string
                 type: object
               sharedMemory:
-                description: 'The size of `/dev/shm`. Default: 1Gi for each worker.'
+                description: 'The size of `/dev/shm`. Default: 1Gi for each worker of vLLM, and 64Mi on llama.cpp.'
                 maxLength: 32
                 minimum: 1
                 pattern: ^([0-9]*[1-9][0-9]*(\.[0-9]*)?|0*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[mkMGTPE]|[eE][0-9]{1,2})?$

@@ -30,6 +30,7 @@ runtime:
 expose:
   # The default for a service's expose.type: Auto, Route, Ingress or None.
   # Auto is a Route if the cluster supports Routes, and otherwise None.
+  # This default never publishes a service without a key check.
   type: Auto
 
 rollout:

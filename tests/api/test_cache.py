@@ -2,10 +2,12 @@
 
 import json
 
+import pytest
+
 from cpuinfer.api import kinds
 from support import shapes
 from support.api import CIS, eventually
-from support.operator import children, release_claims, settle, template
+from support.operator import children, release_claims, settle, template, touch
 from support.shapes import variables
 
 STORAGE_CLASS = kinds.Kind("storage.k8s.io", "v1", "storageclasses", "StorageClass")
@@ -145,3 +147,24 @@ def test_replicas_on_one_claim_are_placed_on_one_node(idle):
         assert "cache.mode" in notes(space)
     finally:
         idle.cluster.send("DELETE", idle.cluster.path(kinds.NODE))
+
+
+@pytest.mark.parametrize(
+    "naming",
+    [
+        {"cache": {"claimName": "model-cache"}},
+        {"model": {"uri": "pvc://model-cache/somewhere"}},
+        {"pod": {"volumes": [{"name": "more", "persistentVolumeClaim": {"claimName": "model-cache"}}]}},
+        {"cache": {"claimName": "model-cache"}, "suspend": True, "engine": {"maxModelLen": 10**6}},
+    ],
+    ids=["cache", "source", "volume", "not in force"],
+)
+def test_a_claim_that_another_service_names_outlives_its_first_use(space, naming):
+    settle(space, "model")
+    space.create(CIS, "other", spec={"model": {"uri": "acme/tiny"}} | naming)
+    eventually(lambda: space.status("other"))
+    touch(space, "model")
+    assert not claim(space)["metadata"].get("ownerReferences")
+    settle(space, "model", cache={"mode": "PerReplica"})
+    touch(space, "model")
+    assert "deletionTimestamp" not in claim(space)["metadata"]

@@ -103,7 +103,7 @@ def doctor(server, space, monkeypatch):
 
 def leftovers(space):
     """No controller here lifts the finalizer of a deleted claim."""
-    found = [live for kind in (kinds.POD, kinds.CLAIM, kinds.CONFIG_MAP) for live in space.list(kind)]
+    found = [live for kind in (kinds.POD, kinds.CLAIM, kinds.CONFIG_MAP, kinds.SECRET) for live in space.list(kind)]
     return [live["metadata"]["name"] for live in found if "deletionTimestamp" not in live["metadata"]]
 
 
@@ -188,7 +188,7 @@ def test_a_hub_whose_cdn_is_blocked(doctor, running, mirror):
     [
         ({"waiting": {"reason": "ErrImagePull", "message": "401"}}, "", "Image", "cannot be pulled (401)"),
         ({"waiting": {"reason": "CreateContainerConfigError", "message": "as root"}}, "", "Pod", "as root"),
-        ({"terminated": {"exitCode": 1}}, "python: No module named cpuinfer.fetch.smoke", "Pod", "older than --smoke"),
+        ({"terminated": {"exitCode": 1}}, "python: not a verdict", "Pod", "Check that this is a cpuinfer image"),
         ({"terminated": {"exitCode": 137, "reason": "OOMKilled"}}, "", "Pod", "exit code 137 (OOMKilled)"),
     ],
 )
@@ -227,6 +227,26 @@ def test_a_volume_that_its_class_retains_is_named(doctor, http, space, running):
     assert "Delete the PersistentVolume disk-1" in doctor("--smoke", MODEL, kubelet=kubelet)["Leftovers"]
 
 
+def test_a_proxys_password_reaches_the_pod_through_a_secret(doctor, space, server):
+    url = "http://me:hunter2@127.0.0.1:9"
+    server.kubectl("create", "secret", "generic", "proxy", f"--from-literal=HTTPS_PROXY={url}")
+
+    def kubelet(pod):
+        assert "hunter2" not in json.dumps(pod)
+        (entry,) = [entry for entry in pod["spec"]["initContainers"][0]["env"] if entry["name"] == "HTTPS_PROXY"]
+        assert space.secret(entry["valueFrom"]["secretKeyRef"]["name"])["HTTPS_PROXY"] == url
+        return {"terminated": {"exitCode": 1}}, ""
+
+    server.kubectl("set", "env", "deployment/cpuinfer", "--from=secret/proxy")
+    try:
+        assert "Proxy" not in doctor("--smoke", MODEL, kubelet=kubelet)
+        server.kubectl("delete", "secret", "proxy")
+        checks = doctor("--smoke", MODEL, kubelet=lambda pod: ({"terminated": {"exitCode": 1}}, ""))
+        assert "HTTPS_PROXY in the Secret default/proxy" in checks["Proxy"]
+    finally:
+        server.kubectl("set", "env", "deployment/cpuinfer", "HTTPS_PROXY-")
+
+
 def test_a_user_of_one_namespace(doctor, space, server):
     space.create(kinds.ACCOUNT, "member")
     rights = "--verb=get,create,delete", "--resource=configmaps,persistentvolumeclaims"
@@ -258,12 +278,9 @@ def test_measure_gives_its_pod_the_cpus_and_the_node_and_prints_the_flags_of_com
     assert verdict.endswith("cpuinfer compare MODEL --cpus 6 --bandwidth 41.3 --gflops 600.0 --node-feature AVX2")
 
 
-@pytest.mark.parametrize(
-    ("log", "words"), [("No module named cpuinfer.fetch.rates", "older than --measure"), ("", "exit code 1 (Error)")]
-)
-def test_a_pod_that_measures_nothing(doctor, log, words):
+def test_a_pod_that_measures_nothing(doctor):
     ended = {"terminated": {"exitCode": 1, "reason": "Error"}}
-    assert words in doctor("--measure", kubelet=lambda _: (ended, log))["Pod"]
+    assert "exit code 1 (Error)" in doctor("--measure", kubelet=lambda _: (ended, "no rates"))["Pod"]
 
 
 @pytest.mark.parametrize(

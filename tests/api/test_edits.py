@@ -16,7 +16,7 @@ from support.shapes import variables
 from support.status import condition
 
 OWN_KEYS = {"auth": {"enabled": None, "apiKeySecretRef": {"name": "keys"}}}
-ABSENT_KEYS = {"auth": {"enabled": None, "apiKeySecretRef": {"name": "absent"}}}
+ABSENT_TOKEN = {"model": {"tokenSecretRef": {"name": "absent"}}}
 INGRESS = {"expose": {"type": "Ingress"}}
 TOO_SMALL = {"resources": {"limits": {"memory": "1Gi"}}}
 NO_VOLUME = {"pod": {"volumeMounts": [{"name": "absent", "mountPath": "/absent"}]}}
@@ -38,10 +38,10 @@ def rollback(stage, space, *flags):
 @pytest.mark.parametrize(
     ("start", "edit", "reason"),
     [
-        ({"auth": {"enabled": False}}, INGRESS | ABSENT_KEYS, "SecretNotFound"),
+        ({}, INGRESS | ABSENT_TOKEN, "SecretNotFound"),
         ({"balancing": "PrefixAware"}, {"auth": {"enabled": False}} | TOO_SMALL, "InsufficientMemory"),
-        ({}, OWN_KEYS | TOO_SMALL, "InsufficientMemory"),
-        ({}, OWN_KEYS | {"model": {"uri": "acme/absent"}}, "ModelNotFound"),
+        ({}, INGRESS | TOO_SMALL, "InsufficientMemory"),
+        ({}, INGRESS | {"model": {"uri": "acme/absent"}}, "ModelNotFound"),
         ({"balancing": "PrefixAware"}, {"model": {"uri": "acme/large", "name": "new"}} | NO_VOLUME, "AdmissionDenied"),
         (
             {},
@@ -53,7 +53,6 @@ def rollback(stage, space, *flags):
     ],
 )
 def test_the_good_half_of_a_refused_edit_waits_too(plain, space, start, edit, reason):
-    space.put_secret("keys", {"OPENAI_API_KEY": "sk-new"})
     settle(space, "model", **start)
     before, writes = children(space, "model"), len(plain.writes(space))
     space.edit("model", edit)
@@ -89,46 +88,6 @@ def test_nothing_is_published_until_the_last_pod_without_a_key_check_is_gone(spa
 
     space.delete(kinds.POD, keyless["metadata"]["name"])
     eventually(lambda: space.get(kinds.INGRESS, "model"))
-
-
-def test_a_rollout_that_never_gets_ready_leaves_the_key_alone(space):
-    space.put_secret("keys", {"OPENAI_API_KEY": "sk-new"})
-    settle(space, "model")
-    generated = connection(space)
-    space.edit("model", OWN_KEYS)
-    space.reason("model", "Scheduling")
-    assert connection(space) == generated
-    start_pod(space, "model")
-    eventually(lambda: connection(space)["OPENAI_API_KEY"] == "sk-new")
-
-
-def test_the_old_keys_secret_may_go_in_the_commit_that_names_the_new_one(space):
-    for name in ("old", "new"):
-        space.put_secret(name, {"OPENAI_API_KEY": f"sk-{name}"})
-    settle(space, "model", auth={"apiKeySecretRef": {"name": "old"}})
-    start_pod(space, "model")
-    space.edit("model", {"auth": {"apiKeySecretRef": {"name": "new"}}})
-    space.delete(kinds.SECRET, "old")
-    touch(space, "model")
-    space.reason("model", "Scheduling")
-    assert space.secret("model-connection")["OPENAI_API_KEY"] == "sk-old"
-
-
-def test_a_key_that_changes_with_no_replica_changes_once(space):
-    def key():
-        touch(space, "model")
-        return space.secret("model-connection")["OPENAI_API_KEY"]
-
-    for name in ("old", "new"):
-        space.put_secret(name, {"OPENAI_API_KEY": f"sk-{name}"})
-    settle(space, "model", auth={"apiKeySecretRef": {"name": "old"}})
-    settle(space, "model", replicas=0, auth={"apiKeySecretRef": {"name": "new"}})
-    keys = [key()]
-    space.edit("model", {"replicas": 1})
-    keys.append(key())
-    start_pod(space, "model")
-    eventually(lambda: key() == "sk-new")
-    assert keys == ["sk-old", "sk-old"]
 
 
 def test_only_a_name_that_every_pod_answers_to_is_published(space):
@@ -239,7 +198,7 @@ def test_a_key_file_without_a_usable_key_has_a_reason_and_publishes_nothing(spac
     assert connection(space)["OPENAI_API_KEY"] == "sk-1"
     space.put_secret("keys", {"OPENAI_API_KEY": content})
     assert cause in space.reason("model", "InvalidApiKeys")
-    assert connection(space)["OPENAI_API_KEY"] == "sk-1"
+    assert connection(space)["OPENAI_API_KEY"] == ""
 
 
 def test_a_second_key_in_the_connection_secret_is_not_lost(space):

@@ -6,6 +6,7 @@ from cpuinfer.api import kinds
 from cpuinfer.api.kinds import HOST_LABEL
 from generate import CHART
 from support.api import CIS, NAMESPACE, eventually
+from support.chart import IMAGE
 from support.operator import PROGRAM, settle, template
 from support.status import condition
 from testbed.process import Failure, run
@@ -66,7 +67,7 @@ def test_pods_in_a_run_level_namespace_get_our_identity(project, openshift):
 def test_the_charts_notes_start_with_a_project_on_openshift(stage, advised, request):
     kubeconfig = request.getfixturevalue(stage).server.kubeconfig
     options = ("--dry-run=server", "--set=crds.install=false", f"--kubeconfig={kubeconfig}")
-    notes = run("helm", "install", "trial", CHART, *options).stdout.partition("NOTES:")[2]
+    notes = run("helm", "install", "trial", CHART, IMAGE, *options).stdout.partition("NOTES:")[2]
     assert ("oc new-project models\nkubectl apply -n models" in notes) == advised
     assert ("kubectl apply -n default" in notes) != advised
 

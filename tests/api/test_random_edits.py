@@ -52,7 +52,7 @@ class Run:
         self.space, self.kube, self.dice = space, kube, dice
         self.context, self.writes, self.sabotage = Context(kube, Settings(), Shared(kube)), [], None
         self.asked = self.accepted = {"model": GOOD["model"][0]}
-        self.commits, self.possible_keys = [self.asked], set()
+        self.commits, self.secrets = [self.asked], set(KEYS)
         self.send, kube._json = kube._json, self.intercept
 
     async def intercept(self, method, path, query, *args, **options):
@@ -97,8 +97,6 @@ class Run:
         if is_good:
             self.accepted = spec
             self.commits.append(spec)
-            if reference := spec.get("auth", {}).get("apiKeySecretRef"):
-                self.possible_keys.add(KEYS[reference["name"]])
 
     def changed_fields(self):
         fields = self.dice.sample(sorted(GOOD), self.dice.randint(1, 3))
@@ -112,6 +110,16 @@ class Run:
 
     def revert(self):
         self.commit(self.dice.choice(self.commits[-3:]), is_good=True)
+
+    async def a_secret_is_away_for_a_pass(self):
+        name = self.dice.choice(sorted(KEYS))
+        self.space.delete(kinds.SECRET, name)
+        self.secrets.remove(name)
+        await self.run_pass()
+        self.check_keys()
+        self.space.put_secret(name, {"OPENAI_API_KEY": KEYS[name]})
+        self.secrets.add(name)
+        await self.settle()
 
     def new_pod_starts(self):
         self.kube._note(kinds.POD, start_pod(self.space, "model", ready=self.dice.random() < 0.5))
@@ -154,12 +162,22 @@ class Run:
 
     # What must hold
 
-    def check_key(self):
-        assert self.connection["OPENAI_API_KEY"] in self.possible_keys, "no accepted spec has this key"
+    def check_keys(self):
+        """Every pod that checks keys admits those of the latest spec, unless that spec asks for no check."""
+        auth, key = self.asked.get("auth", {}), self.connection["OPENAI_API_KEY"]
+        if not auth.get("enabled", True):
+            return
+        name = auth.get("apiKeySecretRef", {}).get("name")
+        expected = [KEYS[name]] if name in self.secrets else []
+        if name is None:
+            assert key not in ("", *KEYS.values()), "a user's key has outlived its reference"
+            expected = [key]
+        assert all(accepted_keys(self.space, pod) == expected for pod in filter(has_key_check, self.pods()))
+        assert expected in ([], [key]), "the published key does not admit"
 
     def check(self):
         space, ready = self.space, [pod for pod in self.pods("server") if is_ready(pod)]
-        self.check_key()
+        self.check_keys()
         is_refused = condition(self.status, "UpToDate") == {}
         assert is_refused == (self.asked is not self.accepted), self.status["conditions"]
 
@@ -170,8 +188,6 @@ class Run:
         assert not is_published or wishes == ["Ingress"] * 2, "an address that was refused or withdrawn is published"
 
         assert all(self.connection["MODEL"] in model_names(pod) for pod in ready), "the published model is not served"
-        key = self.connection["OPENAI_API_KEY"]
-        assert not ready or any(not has_key_check(pod) or key in accepted_keys(space, pod) for pod in ready)
 
         claim = space.get(kinds.CLAIM, "model-cache")
         if claim and self.asked.get("cache", {}).get("retain"):
@@ -181,17 +197,20 @@ class Run:
     async def step(self):
         actions = [self.edit, self.refused_edit, self.revert, self.new_pod_starts, self.rollout_ends]
         (action,) = self.dice.choices(actions, weights=[3, 3, 1, 1, 3])
-        before = template(self.space, "model"), self.connection
+        before = template(self.space, "model"), self.connection["MODEL"]
         action()
         print(action.__name__, self.asked)
         if trouble := self.dice.choice([None, None, self.pass_with_an_error, self.pass_that_is_killed, self.restart]):
             print(" ", trouble.__name__)
             await trouble()
-            self.check_key()
         await self.settle()
         self.check()
+        if self.dice.random() < 0.2:
+            await self.a_secret_is_away_for_a_pass()
         if action == self.refused_edit:
-            assert (template(self.space, "model"), self.connection) == before, "a refused edit changed something"
+            assert (template(self.space, "model"), self.connection["MODEL"]) == before, (
+                "a refused edit changed something"
+            )
         await self.run_pass()
         assert self.writes == [], "a second pass wrote"
 
@@ -212,7 +231,6 @@ def test_the_promises_hold_after_every_step(idle, hub, monkeypatch, seed):
             space.create(CIS, "model", spec=run.asked)
             await run.restart()
             await run.settle()
-            run.possible_keys.add(run.connection["OPENAI_API_KEY"])
             run.rollout_ends()
             try:
                 for _ in range(STEPS):

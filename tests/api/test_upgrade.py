@@ -1,101 +1,183 @@
-"""What a release has stored opens whole, and no model restarts."""
+"""What a release has stored opens whole. Pods with a known fault are replaced, and the others stay."""
 
-from pathlib import Path
+import json
+from contextlib import contextmanager
 
 import pytest
-import yaml
 
 from cpuinfer.api import kinds
-from support.api import CIS, NAMESPACE, eventually
-from support.operator import finish_rollout, settle, template
-from support.pods import model_names, start_pod
+from cpuinfer.api.gateway_config import GatewayConfig, key_hash
+from support import released, shapes
+from support.api import CIG, CIS, eventually
+from support.operator import finish_rollout, new_stage, settle, template, touch
+from support.pods import accepted_keys, model_names, start_pod
 from support.status import condition
 
-RELEASED = Path(__file__).parents[1] / "released" / "6e13649"
-NAMES = ("plain", "tuned", "refused")
-KINDS = {kind.name: kind for kind in kinds.CHILDREN}
+FIRST = ("plain", "tuned", "refused")
+LEFT_ALONE = ("edited", "gguf")
+MENDED = ("plain", "own-keys", "base", "proxied")
+PROXY = {"HTTPS_PROXY": "http://me:swordfish@proxy.invalid:3128", "NO_PROXY": "127.0.0.1,localhost"}
 
 
-def load(space, name):
-    """Puts the objects back as that release's operator had written them."""
-    service, *children = yaml.safe_load_all((RELEASED / f"{name}.yaml").read_text())
-    uid = space.create(CIS, name, spec=service["spec"])["metadata"]["uid"]
-    space.patch(CIS, name, {"status": service["status"] | {"observedGeneration": 0}}, "status")
-    for child in children:
-        child["metadata"]["ownerReferences"][0]["uid"] = uid
-        path, headers = (
-            space.path(KINDS[child["kind"]], child["metadata"]["name"]),
-            {"Content-Type": "application/apply-patch+yaml"},
-        )
-        space.send("PATCH", path, json=child, params={"fieldManager": "cpuinfer"}, headers=headers)
-    finish_rollout(space, name)
-    return service["status"]
+class Upgrade:
+    """The namespace that a release left, and what was in it before today's operator started."""
 
+    def __init__(self, stage, release, services, gateways=()):
+        self.stage, self.space = stage, stage.space("released")
+        self.space.put_secret("keys", {"OPENAI_API_KEY": "sk-first\n# sk-retired\nsk-second"})
+        self.space.put_secret("search-keys", {"OPENAI_API_KEY": "sk-search"})
+        self.statuses = {name: released.load(self.space, release, name) for name in (*services, *gateways)}
+        self.templates = {name: template(self.space, name) for name in services}
+        self.kept = {name: self.lasting(name) for name in services}
+        self.secrets = {secret["metadata"]["name"]: secret["data"] for secret in self.space.list(kinds.SECRET)}
 
-def stored(space, name):
-    claim = space.get(kinds.CLAIM, f"{name}-cache")
-    files = [config_map["data"] for config_map in space.owned(kinds.CONFIG_MAP, name)]
-    return template(space, name), space.secret(f"{name}-connection"), files, claim and claim["metadata"]["uid"]
+    def lasting(self, name):
+        claim = self.space.get(kinds.CLAIM, f"{name}-cache")
+        return self.space.secret(f"{name}-connection"), claim and claim["metadata"]["uid"]
+
+    @contextmanager
+    def operator(self, *flags):
+        with self.stage.operator(self.space, flags=flags, env=PROXY):
+            for name in self.templates:
+                eventually(lambda name=name: self.space.status(name), timeout=60)
+            yield
+
+    def is_rolled(self, name):
+        return template(self.space, name) != self.templates[name]
+
+    def check_nothing_is_lost(self, name):
+        status, before = self.space.status(name), self.statuses[name]
+        assert self.lasting(name) == self.kept[name]
+        assert status["plan"].items() >= (before["plan"] | {"notes": status["plan"]["notes"]}).items()
+        assert status["pins"] == before["pins"]
+        assert len(status["history"]) == len(before.get("history", [None]))
 
 
 @pytest.fixture(scope="module")
-def upgraded(idle):
-    space = idle.space("released")
-    space.put_secret("keys", {"OPENAI_API_KEY": "sk-first\nsk-second"})
-    statuses = {name: load(space, name) for name in NAMES}
-    before = {name: stored(space, name) for name in NAMES}
-    assert space.get(kinds.INGRESS, "refused")
-    with idle.operator(space):
-        for name in NAMES:
-            eventually(lambda name=name: space.status(name), timeout=60)
-        yield space, statuses, before
-    idle.cluster.delete(NAMESPACE, space.name)
+def first(tmp_path_factory, hub):
+    with new_stage(tmp_path_factory.mktemp("first"), hub) as stage:
+        upgrade = Upgrade(stage, "6e13649", FIRST)
+        assert upgrade.space.get(kinds.INGRESS, "refused")
+        with upgrade.operator():
+            yield upgrade
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_pods_keys_names_claims_and_plans_stay(upgraded, name):
-    space, statuses, before = upgraded
-    assert stored(space, name) == before[name]
-    assert space.status(name)["plan"].items() >= statuses[name]["plan"].items()
-    assert space.status(name)["pins"] == statuses[name]["pins"]
-    assert len(space.status(name)["history"]) == 1
+@pytest.fixture(scope="module")
+def second(idle):
+    upgrade = Upgrade(idle, "84aa625", (*LEFT_ALONE, *MENDED, "ranker"), ("ai", "single"))
+    upgrade.space.edit("base", {"rollout": {"strategy": "Replace"}})
+    with upgrade.operator("--concurrent-updates=1"):
+        yield upgrade
+
+
+@pytest.mark.parametrize("name", FIRST)
+def test_the_first_releases_pods_get_todays_guard_and_keep_all_else(first, name):
+    space = first.space
+    eventually(lambda: first.is_rolled(name))
+    mended = template(space, name)
+    (files,) = (volume["configMap"]["name"] for volume in mended["spec"]["volumes"] if volume["name"] == "files")
+    assert "cpuinfer_requests_in_flight" in space.get(kinds.CONFIG_MAP, files)["data"]["cpuinfer_guard.py"]
+    assert shapes.vllm(mended)["resources"] == shapes.vllm(first.templates[name])["resources"]
+    finish_rollout(space, name)
+    touch(space, name)
+    first.check_nothing_is_lost(name)
 
     space.delete(kinds.DEPLOYMENT, name)
     eventually(lambda: space.get(kinds.DEPLOYMENT, name))
-    assert stored(space, name) == before[name]
+    assert template(space, name) == mended
     finish_rollout(space, name)
 
 
-def test_it_is_the_record_that_keeps_them(upgraded):
-    space, _, _ = upgraded
+def test_they_are_not_replanned_and_a_comment_is_no_key(first):
     for name in ("plain", "tuned"):
-        space.reason(name, "Outdated", type="UpToDate")
-    assert space.get(kinds.INGRESS, "tuned")
+        first.space.reason(name, "Outdated", type="UpToDate")
+    assert first.space.get(kinds.INGRESS, "tuned")
+    assert accepted_keys(first.space, template(first.space, "tuned")) == ["sk-first", "sk-second"]
 
 
-def test_an_address_that_a_refused_edit_had_published_is_withdrawn(upgraded):
-    space, _, _ = upgraded
-    space.reason("refused", "SecretNotFound")
-    assert not space.get(kinds.INGRESS, "refused")
-    assert condition(space.status("refused"), "Exposed") == {}
+def test_an_address_that_a_refused_edit_had_published_is_withdrawn(first):
+    first.space.reason("refused", "SecretNotFound")
+    assert not first.space.get(kinds.INGRESS, "refused")
+    assert condition(first.space.status("refused"), "Exposed") == {}
 
 
-def test_a_comment_that_an_old_pod_takes_for_a_key_is_pointed_out(upgraded):
-    space, _, _ = upgraded
-    space.put_secret("keys", {"OPENAI_API_KEY": "# team-a\nsk-first"})
-    eventually(lambda: any("starts with #" in note for note in space.status("tuned")["plan"]["notes"]))
-
-
-def test_its_model_name_is_published_until_another_is_served_and_going_back_keeps_the_pin(upgraded):
-    space, statuses, _ = upgraded
-    old = start_pod(space, "plain")
-    space.edit("plain", {"model": {"uri": "acme/large"}})
-    eventually(lambda: template(space, "plain")["spec"] != old["spec"] and space.reason("plain", "Scheduling"))
+def test_the_model_name_is_published_until_another_is_served_and_going_back_keeps_the_pin(first):
+    space = first.space
     assert space.secret("plain-connection")["MODEL"] == "acme/tiny"
-    space.delete(kinds.POD, old["metadata"]["name"])
-    settle(space, "plain")
+    settle(space, "plain", model={"uri": "acme/large"})
     assert space.secret("plain-connection")["MODEL"] == "plain"
 
     settle(space, "plain", model={"uri": "acme/tiny"})
-    assert space.status("plain")["pins"] == statuses["plain"]["pins"]
+    assert space.status("plain")["pins"] == first.statuses["plain"]["pins"]
     assert model_names(template(space, "plain")) == ["acme/tiny", "plain"]
+
+
+def test_faulty_pods_are_replaced_a_few_at_a_time_and_only_where_no_request_is_lost(second):
+    space, waiting = second.space, {"plain", "own-keys", "proxied"}
+    while waiting:
+        (turn,) = eventually(lambda: [name for name in waiting if second.is_rolled(name)])
+        space.reason(turn, "Updating", type="UpToDate")
+        waiting.remove(turn)
+        for name in waiting:
+            assert "go first" in space.reason(name, "KnownFault", type="UpToDate")
+        finish_rollout(space, turn)
+        space.reason(turn, "Outdated", type="UpToDate")
+
+    message = space.reason("base", "KnownFault", type="UpToDate")
+    assert "answer chats" in message
+    assert "Replace" in message
+    assert not second.is_rolled("base")
+    space.edit("base", {"rollout": None})
+    eventually(lambda: second.is_rolled("base"))
+    finish_rollout(space, "base")
+    space.reason("base", "Outdated", type="UpToDate")
+
+
+@pytest.mark.parametrize("name", [*LEFT_ALONE, *MENDED])
+def test_the_second_releases_keys_names_claims_plans_and_histories_stay(second, name):
+    second.check_nothing_is_lost(name)
+    assert second.is_rolled(name) == (name in MENDED)
+
+
+def test_a_proxys_password_leaves_the_pod_and_its_records(second):
+    def shown():
+        return json.dumps([second.space.owned(kind, "proxied") for kind in (kinds.DEPLOYMENT, kinds.REVISION)])
+
+    eventually(lambda: "swordfish" not in shown())
+    assert second.space.secret("proxied-proxy-urls")["HTTPS_PROXY"] == PROXY["HTTPS_PROXY"]
+
+
+def test_a_reranker_whose_scores_are_noise_is_stopped(second):
+    assert "pooler" in second.space.reason("ranker", "UnsupportedModel")
+    assert second.space.get(kinds.DEPLOYMENT, "ranker")["spec"]["replicas"] == 0
+    assert second.lasting("ranker") == second.kept["ranker"]
+
+
+@pytest.mark.parametrize(("gateway", "holders"), [("ai", ["ai-support", "ai-search"]), ("single", ["single"])])
+def test_a_gateway_keeps_its_keys(second, gateway, holders):
+    space = second.space
+    status = eventually(lambda: space.status(gateway, CIG))
+    assert status["consumers"] == second.statuses[gateway]["consumers"]
+    names = [f"{holder}-connection" for holder in holders]
+    assert [space.get(kinds.SECRET, name)["data"] for name in names] == [second.secrets[name] for name in names]
+    config = GatewayConfig.model_validate_json(space.secret(f"{gateway}-gateway-config")["config.json"])
+    admitted = {digest for caller in config.consumers.values() for digest in caller.key_hashes}
+    assert admitted == {key_hash(space.secret(name)["OPENAI_API_KEY"].encode()) for name in names}
+
+
+def test_a_pod_that_was_left_alone_is_replaced_once_its_key_is_taken_away(second):
+    space = second.space
+    old = start_pod(space, "gguf")
+    space.edit("gguf", {"auth": {"apiKeySecretRef": {"name": "absent"}}})
+    space.reason("gguf", "SecretNotFound")
+    assert accepted_keys(space, template(space, "gguf")) == []
+    assert template(space, "gguf")["spec"]["containers"][0]["args"] == old["spec"]["containers"][0]["args"]
+
+
+def test_a_users_key_ends_with_its_reference_although_the_release_did_not_note_where_it_was_from(tmp_path, hub):
+    with new_stage(tmp_path, hub) as stage:
+        upgrade = Upgrade(stage, "84aa625", ["own-keys"])
+        upgrade.space.patch(CIS, "own-keys", {"spec": {"auth": None}})
+        with upgrade.operator():
+            (key,) = accepted_keys(upgrade.space, template(upgrade.space, "own-keys"))
+            assert key == upgrade.space.secret("own-keys-connection")["OPENAI_API_KEY"] != "sk-first"

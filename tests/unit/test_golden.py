@@ -8,7 +8,7 @@ import yaml
 
 from cpuinfer.api import kinds, manifests
 from cpuinfer.api.resource import InferenceService
-from cpuinfer.core.children.wanted import Credentials, children
+from cpuinfer.core.children.wanted import children, key_secrets
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.edits.rendering import render
 from cpuinfer.core.engines.vllm.images import PROFILES, identify
@@ -55,11 +55,11 @@ def example(name):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_renders_its_golden_objects(name, monkeypatch):
     # These files' text is hashed into names, and they have tests of their own.
-    monkeypatch.setattr(server, "_GUARD", "# guard.py")
-    monkeypatch.setattr(server, "_SITECUSTOMIZE", "# quickstart.py")
+    for file in server.INJECTED:
+        monkeypatch.setitem(server.INJECTED, file, f"# {file}")
     service, (shape, cluster) = example(name), EXAMPLES[name]
     revision = render(service, inputs_for(service, shape), cluster, SETTINGS)
-    objects = children(service, revision, Credentials(api_key="golden"))
+    objects = [*key_secrets(service, revision), *children(service, revision)]
     if kind := wanted_kind(service, cluster, SETTINGS):
         objects.append(exposure(service, kind))
     text = manifests.dump([{"plan": revision.plan.to_json()}, *objects])

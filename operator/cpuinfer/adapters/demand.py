@@ -33,7 +33,7 @@ def open_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(connector=connector, auto_decompress=False, skip_auto_headers=["Accept-Encoding"])
 
 
-async def of_server(http: aiohttp.ClientSession, url: str, _: object = None) -> Demand:
+async def of_server(http: aiohttp.ClientSession, url: str) -> Demand:
     """Reads the guard's two metrics."""
     try:
         totals = _totals(await _get(http, f"{url}/metrics", _ANSWER_SECONDS), (IN_FLIGHT_METRIC, IDLE_METRIC))

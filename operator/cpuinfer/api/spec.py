@@ -134,7 +134,7 @@ class EngineSpec(Strict):
     otherwise `vllm`."""
     dtype: Dtype | None = None
     """The number format of the weights and the KV cache in memory. Default: bfloat16, or float32 where bfloat16 would
-    fail. vLLM only."""
+    fail, or where the nodes lack BF16 and it fits. vLLM only."""
     max_model_len: Count | None = None
     """The longest request in tokens, prompt and answer together. Default: calculated by the operator."""
     max_num_seqs: Count | None = None
@@ -351,7 +351,7 @@ class Spec(Strict):
     resources: Resources = Resources()
     """The CPU and memory of the engine's container."""
     shared_memory: Quantity | None = None
-    """The size of `/dev/shm`. Default: 1Gi for each worker."""
+    """The size of `/dev/shm`. Default: 1Gi for each worker of vLLM, and 64Mi on llama.cpp."""
     cache: CacheSpec = CacheSpec()
     """Where weights and compiled kernels are kept."""
     replicas: int = Field(1, ge=0, le=2**31 - 1)

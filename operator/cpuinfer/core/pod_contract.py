@@ -11,6 +11,11 @@ The guard provides it: inside the engine as `injected/guard.py`, or beside it as
 
 from cpuinfer.api.base import Json
 
+REVISION = 3
+"""Of this contract. It is recorded with each pod, and rises when running pods lack something that they need."""
+FLOOR = 2
+"""Pods of an earlier revision are replaced unasked. `core/edits/floor.py` has that, and the faults of later ones."""
+
 PORT = 8000
 ENGINE_PORT = 8090
 """Where an engine listens on loopback if the guard is a sidecar."""

@@ -1,6 +1,5 @@
 """`plan`, `render` and `deploy --dry-run`, which need no cluster, and the files that they read."""
 
-import base64
 import json
 import math
 import re
@@ -157,7 +156,8 @@ def test_render_prints_every_child_and_no_key(run):
     objects = {manifest["kind"]: manifest for manifest in yaml.safe_load_all(output)}
     assert objects.keys() == {"Secret", "ConfigMap", "PersistentVolumeClaim", "Service", "Deployment", "Route"}
     assert {manifest["metadata"]["namespace"] for manifest in objects.values()} == {"models"}
-    assert base64.b64decode(objects["Secret"]["data"]["OPENAI_API_KEY"]) == b""
+    connection, admitted = (found["data"] for found in yaml.safe_load_all(output) if found["kind"] == "Secret")
+    assert connection["OPENAI_API_KEY"] == admitted["api-keys"] == ""
     assert "{{ mine }}" in objects["ConfigMap"]["data"].values()
 
 

@@ -44,7 +44,7 @@ def at(monkeypatch):
         monkeypatch.setattr(demand, "of_server", of_server)
         monkeypatch.setattr(demand, "of_waker", lambda _http, _url, wait: waker(wait))
         wakers = {"waker": ""} if waker else {}
-        target = ScaleTarget(AutoscalingSpec.model_validate(SPEC | spec), {"server": ""}, wakers, None, proven=proven)
+        target = ScaleTarget(AutoscalingSpec.model_validate(SPEC | spec), {"server": ""}, wakers, proven=proven)
 
         async def follow():
             autoscaler, queue = Autoscaler(("space", "model"), target, replicas), WorkQueue()

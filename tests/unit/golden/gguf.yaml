@@ -1,5 +1,6 @@
 plan:
   revision: 0123456789abcdef0123456789abcdef01234567
+  engine: llamacpp
   task: generate
   modelName: Qwen/Qwen3-4B-GGUF
   image: ghcr.io/ggml-org/llama.cpp:server-b12627
@@ -36,24 +37,36 @@ metadata:
     cpuinference.dev/service: qwen
     cpuinference.dev/component: server
     app.kubernetes.io/managed-by: cpuinfer
+  annotations:
+    cpuinference.dev/key-from: ''
 data:
   OPENAI_BASE_URL: aHR0cDovL3F3ZW4uZGVmYXVsdC5zdmMvdjE=
-  OPENAI_API_KEY: Z29sZGVu
+  OPENAI_API_KEY: ''
   MODEL: cXdlbg==
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: qwen-admitted-keys
+  namespace: default
+  labels:
+    cpuinference.dev/service: qwen
+    cpuinference.dev/component: server
+    app.kubernetes.io/managed-by: cpuinfer
+data:
+  api-keys: ''
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: qwen-fa40f183b4
+  name: qwen-44136fa355
   namespace: default
   labels:
     cpuinference.dev/service: qwen
     cpuinference.dev/component: server
     app.kubernetes.io/managed-by: cpuinfer
 immutable: true
-data:
-  cpuinfer_guard.py: '# guard.py'
-  sitecustomize.py: '# quickstart.py'
+data: {}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -120,7 +133,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/qwen-cache: mounted
       annotations:
-        cpuinference.dev/template: cfa35a6cde
+        cpuinference.dev/template: 26da02f703
     spec:
       containers:
       - name: llamacpp
@@ -322,12 +335,12 @@ spec:
         emptyDir: {}
       - name: files
         configMap:
-          name: qwen-fa40f183b4
+          name: qwen-44136fa355
       - name: api-keys
         secret:
-          secretName: qwen-connection
+          secretName: qwen-admitted-keys
           items:
-          - key: OPENAI_API_KEY
+          - key: api-keys
             path: api-keys
       nodeSelector:
         kubernetes.io/arch: amd64

@@ -1,5 +1,6 @@
 plan:
   revision: 0123456789abcdef0123456789abcdef01234567
+  engine: vllm
   task: generate
   modelName: meta-llama/Llama-3.2-3B-Instruct
   image: registry.example.com/vllm-cpu-arm64:v0.17.1
@@ -37,15 +38,29 @@ metadata:
     cpuinference.dev/service: llama
     cpuinference.dev/component: server
     app.kubernetes.io/managed-by: cpuinfer
+  annotations:
+    cpuinference.dev/key-from: ''
 data:
   OPENAI_BASE_URL: aHR0cDovL2xsYW1hLmRlZmF1bHQuc3ZjL3Yx
-  OPENAI_API_KEY: Z29sZGVu
+  OPENAI_API_KEY: ''
   MODEL: bGxhbWE=
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: llama-admitted-keys
+  namespace: default
+  labels:
+    cpuinference.dev/service: llama
+    cpuinference.dev/component: server
+    app.kubernetes.io/managed-by: cpuinfer
+data:
+  api-keys: ''
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: llama-fa40f183b4
+  name: llama-758f5d7c1c
   namespace: default
   labels:
     cpuinference.dev/service: llama
@@ -53,8 +68,8 @@ metadata:
     app.kubernetes.io/managed-by: cpuinfer
 immutable: true
 data:
-  cpuinfer_guard.py: '# guard.py'
-  sitecustomize.py: '# quickstart.py'
+  cpuinfer_guard.py: '# cpuinfer_guard.py'
+  sitecustomize.py: '# sitecustomize.py'
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -121,7 +136,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/llama-cache: mounted
       annotations:
-        cpuinference.dev/template: 26a9702d3e
+        cpuinference.dev/template: cbc653fcd2
     spec:
       containers:
       - name: vllm
@@ -290,12 +305,12 @@ spec:
         emptyDir: {}
       - name: files
         configMap:
-          name: llama-fa40f183b4
+          name: llama-758f5d7c1c
       - name: api-keys
         secret:
-          secretName: llama-connection
+          secretName: llama-admitted-keys
           items:
-          - key: OPENAI_API_KEY
+          - key: api-keys
             path: api-keys
       nodeSelector:
         kubernetes.io/arch: arm64

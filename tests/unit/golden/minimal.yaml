@@ -1,5 +1,6 @@
 plan:
   revision: 0123456789abcdef0123456789abcdef01234567
+  engine: vllm
   task: generate
   modelName: HuggingFaceTB/SmolLM2-135M-Instruct
   image: docker.io/vllm/vllm-openai-cpu:v0.32.0
@@ -37,15 +38,29 @@ metadata:
     cpuinference.dev/service: smollm2
     cpuinference.dev/component: server
     app.kubernetes.io/managed-by: cpuinfer
+  annotations:
+    cpuinference.dev/key-from: ''
 data:
   OPENAI_BASE_URL: aHR0cDovL3Ntb2xsbTIuZGVmYXVsdC5zdmMvdjE=
-  OPENAI_API_KEY: Z29sZGVu
+  OPENAI_API_KEY: ''
   MODEL: c21vbGxtMg==
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: smollm2-admitted-keys
+  namespace: default
+  labels:
+    cpuinference.dev/service: smollm2
+    cpuinference.dev/component: server
+    app.kubernetes.io/managed-by: cpuinfer
+data:
+  api-keys: ''
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: smollm2-fa40f183b4
+  name: smollm2-758f5d7c1c
   namespace: default
   labels:
     cpuinference.dev/service: smollm2
@@ -53,8 +68,8 @@ metadata:
     app.kubernetes.io/managed-by: cpuinfer
 immutable: true
 data:
-  cpuinfer_guard.py: '# guard.py'
-  sitecustomize.py: '# quickstart.py'
+  cpuinfer_guard.py: '# cpuinfer_guard.py'
+  sitecustomize.py: '# sitecustomize.py'
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -121,7 +136,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/smollm2-cache: mounted
       annotations:
-        cpuinference.dev/template: c358374f50
+        cpuinference.dev/template: 628219e0c9
     spec:
       containers:
       - name: vllm
@@ -289,12 +304,12 @@ spec:
         emptyDir: {}
       - name: files
         configMap:
-          name: smollm2-fa40f183b4
+          name: smollm2-758f5d7c1c
       - name: api-keys
         secret:
-          secretName: smollm2-connection
+          secretName: smollm2-admitted-keys
           items:
-          - key: OPENAI_API_KEY
+          - key: api-keys
             path: api-keys
       nodeSelector:
         kubernetes.io/arch: amd64

@@ -1,5 +1,6 @@
 plan:
   revision: 0123456789abcdef0123456789abcdef01234567
+  engine: vllm
   task: generate
   modelName: mistralai/Mistral-7B-Instruct-v0.3
   image: registry.example.com/vllm-cpu:v0.8.5
@@ -38,15 +39,29 @@ metadata:
     cpuinference.dev/service: mistral
     cpuinference.dev/component: server
     app.kubernetes.io/managed-by: cpuinfer
+  annotations:
+    cpuinference.dev/key-from: ''
 data:
   OPENAI_BASE_URL: aHR0cDovL21pc3RyYWwuZGVmYXVsdC5zdmMvdjE=
-  OPENAI_API_KEY: Z29sZGVu
+  OPENAI_API_KEY: ''
   MODEL: bWlzdHJhbA==
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: mistral-admitted-keys
+  namespace: default
+  labels:
+    cpuinference.dev/service: mistral
+    cpuinference.dev/component: server
+    app.kubernetes.io/managed-by: cpuinfer
+data:
+  api-keys: ''
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: mistral-fa40f183b4
+  name: mistral-758f5d7c1c
   namespace: default
   labels:
     cpuinference.dev/service: mistral
@@ -54,8 +69,8 @@ metadata:
     app.kubernetes.io/managed-by: cpuinfer
 immutable: true
 data:
-  cpuinfer_guard.py: '# guard.py'
-  sitecustomize.py: '# quickstart.py'
+  cpuinfer_guard.py: '# cpuinfer_guard.py'
+  sitecustomize.py: '# sitecustomize.py'
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -122,7 +137,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/mistral-cache: mounted
       annotations:
-        cpuinference.dev/template: "3275343e71"
+        cpuinference.dev/template: 612c5cc37d
     spec:
       containers:
       - name: vllm
@@ -293,12 +308,12 @@ spec:
         emptyDir: {}
       - name: files
         configMap:
-          name: mistral-fa40f183b4
+          name: mistral-758f5d7c1c
       - name: api-keys
         secret:
-          secretName: mistral-connection
+          secretName: mistral-admitted-keys
           items:
-          - key: OPENAI_API_KEY
+          - key: api-keys
             path: api-keys
       nodeSelector:
         kubernetes.io/arch: amd64

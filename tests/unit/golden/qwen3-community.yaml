@@ -1,5 +1,6 @@
 plan:
   revision: 0123456789abcdef0123456789abcdef01234567
+  engine: vllm
   task: generate
   modelName: Qwen/Qwen3-0.6B
   image: docker.io/mekayelanik/vllm-cpu:0.20.1
@@ -39,15 +40,29 @@ metadata:
     cpuinference.dev/service: qwen3
     cpuinference.dev/component: server
     app.kubernetes.io/managed-by: cpuinfer
+  annotations:
+    cpuinference.dev/key-from: ''
 data:
   OPENAI_BASE_URL: aHR0cDovL3F3ZW4zLmRlZmF1bHQuc3ZjL3Yx
-  OPENAI_API_KEY: Z29sZGVu
+  OPENAI_API_KEY: ''
   MODEL: cXdlbjM=
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: qwen3-admitted-keys
+  namespace: default
+  labels:
+    cpuinference.dev/service: qwen3
+    cpuinference.dev/component: server
+    app.kubernetes.io/managed-by: cpuinfer
+data:
+  api-keys: ''
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: qwen3-fa40f183b4
+  name: qwen3-758f5d7c1c
   namespace: default
   labels:
     cpuinference.dev/service: qwen3
@@ -55,8 +70,8 @@ metadata:
     app.kubernetes.io/managed-by: cpuinfer
 immutable: true
 data:
-  cpuinfer_guard.py: '# guard.py'
-  sitecustomize.py: '# quickstart.py'
+  cpuinfer_guard.py: '# cpuinfer_guard.py'
+  sitecustomize.py: '# sitecustomize.py'
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -123,7 +138,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/qwen3-cache: mounted
       annotations:
-        cpuinference.dev/template: ae62fe4e10
+        cpuinference.dev/template: 564d163996
     spec:
       containers:
       - name: vllm
@@ -291,12 +306,12 @@ spec:
         emptyDir: {}
       - name: files
         configMap:
-          name: qwen3-fa40f183b4
+          name: qwen3-758f5d7c1c
       - name: api-keys
         secret:
-          secretName: qwen3-connection
+          secretName: qwen3-admitted-keys
           items:
-          - key: OPENAI_API_KEY
+          - key: api-keys
             path: api-keys
       nodeSelector:
         kubernetes.io/arch: amd64

@@ -1,5 +1,6 @@
 plan:
   revision: 0123456789abcdef0123456789abcdef01234567
+  engine: vllm
   task: generate
   modelName: TinyLlama/TinyLlama-1.1B-Chat-v1.0
   image: registry.redhat.io/rhaii/vllm-cpu-rhel9:3.4.0
@@ -37,15 +38,29 @@ metadata:
     cpuinference.dev/service: tinyllama
     cpuinference.dev/component: server
     app.kubernetes.io/managed-by: cpuinfer
+  annotations:
+    cpuinference.dev/key-from: ''
 data:
   OPENAI_BASE_URL: aHR0cDovL3RpbnlsbGFtYS5tb2RlbHMuc3ZjL3Yx
-  OPENAI_API_KEY: Z29sZGVu
+  OPENAI_API_KEY: ''
   MODEL: dGlueWxsYW1h
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: tinyllama-admitted-keys
+  namespace: models
+  labels:
+    cpuinference.dev/service: tinyllama
+    cpuinference.dev/component: server
+    app.kubernetes.io/managed-by: cpuinfer
+data:
+  api-keys: ''
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: tinyllama-fa40f183b4
+  name: tinyllama-758f5d7c1c
   namespace: models
   labels:
     cpuinference.dev/service: tinyllama
@@ -53,8 +68,8 @@ metadata:
     app.kubernetes.io/managed-by: cpuinfer
 immutable: true
 data:
-  cpuinfer_guard.py: '# guard.py'
-  sitecustomize.py: '# quickstart.py'
+  cpuinfer_guard.py: '# cpuinfer_guard.py'
+  sitecustomize.py: '# sitecustomize.py'
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -121,7 +136,7 @@ spec:
         app.kubernetes.io/managed-by: cpuinfer
         claim.cpuinference.dev/tinyllama-cache: mounted
       annotations:
-        cpuinference.dev/template: 13891a3c23
+        cpuinference.dev/template: 7f624882b5
     spec:
       containers:
       - name: vllm
@@ -294,12 +309,12 @@ spec:
         emptyDir: {}
       - name: files
         configMap:
-          name: tinyllama-fa40f183b4
+          name: tinyllama-758f5d7c1c
       - name: api-keys
         secret:
-          secretName: tinyllama-connection
+          secretName: tinyllama-admitted-keys
           items:
-          - key: OPENAI_API_KEY
+          - key: api-keys
             path: api-keys
       nodeSelector:
         kubernetes.io/arch: amd64

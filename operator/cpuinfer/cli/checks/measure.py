@@ -31,9 +31,7 @@ async def take_rates(
         for line in outcome.log.splitlines():
             with suppress(ValidationError):
                 return _report(Rates.model_validate_json(line), cpus, outcome)
-        is_older = "No module named cpuinfer.fetch.rates" in outcome.log
-        cause = "The helper image is older than --measure. Upgrade the operator." if is_older else outcome.failure
-        return failed("Pod", cause), None
+        return failed("Pod", outcome.failure), None
 
 
 def _on(node: str | None) -> Json:

@@ -17,6 +17,7 @@ from cpuinfer.cli.checks.platforms import NamespaceFacts
 from cpuinfer.cli.checks.prerequisites import Facts, default_classes
 from cpuinfer.cli.checks.trial_pod import Ended, TrialPod, failed, stand_in_service
 from cpuinfer.cli.errors import CommandError
+from cpuinfer.core.objects import secrets
 from cpuinfer.core.settings import Settings
 
 
@@ -26,6 +27,8 @@ async def try_download(kube: UserKube, trial: TrialPod, model: str, facts: Facts
     if FetchItem(uri=model).source.scheme != "hf":
         raise CommandError("--model must be a model on the Hub or its mirror, such as owner/name.")
     settings, remarks = await _with_ca_bundle(kube, trial.settings(here.installation), here.installation)
+    settings, unread = await _with_secret_urls(kube, settings, here.installation)
+    remarks += unread
     default_class = _default_class(facts.storage_classes or [])
     # Without a default class a claim would wait for ever, and keep the pod from proving the rest.
     with_claim = facts.storage_classes is None or default_class is not None
@@ -59,9 +62,20 @@ async def _with_ca_bundle(
     return settings, [_unknown("Settings", message)]
 
 
+async def _with_secret_urls(
+    kube: UserKube, settings: Settings, installation: Installation | None
+) -> tuple[Settings, list[Check]]:
+    urls, unread = {}, []
+    for variable, (name, key) in (installation.secret_variables if installation else {}).items():
+        with suppress(ApiError):
+            urls[variable] = secrets.read(await kube.get(kinds.SECRET, settings.namespace, name), key).decode()
+        if not urls.get(variable):
+            unread.append(f"{variable} in the Secret {settings.namespace}/{name}")
+    remarks = [_unknown("Proxy", f"The pod ran without what could not be read: {', '.join(unread)}.")] if unread else []
+    return replace(settings, download_env={**settings.download_env, **urls}), remarks
+
+
 def _verdicts(ended: Ended) -> list[Check]:
-    if "No module named cpuinfer.fetch.smoke" in ended.log:
-        return [failed("Pod", "The helper image is older than --smoke, so no more was tried. Upgrade the operator.")]
     checks = []
     for line in ended.log.splitlines():
         with suppress(ValidationError):

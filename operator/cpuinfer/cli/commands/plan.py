@@ -51,7 +51,7 @@ def plan(
     described = DescribedCluster(openshift, node_cpus, node_arch, node_features or [])
     services = plan_services(objects, namespace, described, model_dirs or [])
     if output:
-        plans = [planned.rendered.summary.to_json() for planned in services]
+        plans = [planned.rendered.plan.to_json() for planned in services]
         display.show_data(plans if len(plans) > 1 else plans[0], output)
         return
     for index, planned in enumerate(services):

@@ -15,24 +15,27 @@ def render(
 ) -> None:
     """Print the objects that the operator would create.
 
-    It needs no cluster. The API key is left empty, and a Route's certificate is left out.
+    It needs no cluster. The API key is left empty.
     """
     from cpuinfer.cli import display, documents
     from cpuinfer.cli.offline import DescribedCluster, plan_services
-    from cpuinfer.core.children.wanted import Credentials, children, first_traffic
+    from cpuinfer.core.children.wanted import children, first_traffic, key_secrets
     from cpuinfer.core.edits.publishing import listed
     from cpuinfer.core.objects import front
-    from cpuinfer.core.objects.exposure import exposure, wanted_kind
+    from cpuinfer.core.objects.exposure import certificate_grants, certificate_secret, exposure, wanted_kind
     from cpuinfer.core.settings import Settings
 
     described = DescribedCluster(openshift, node_cpus, node_arch, node_features or [])
     objects = []
     for planned in plan_services(documents.read(filenames), namespace, described, model_dirs or []):
-        # Any placeholder would be a working key for whoever applies this. An empty one admits nobody.
-        objects += children(planned.service, planned.rendered, Credentials(api_key=""))
+        objects += key_secrets(planned.service, planned.rendered)
+        objects += children(planned.service, planned.rendered)
         traffic = first_traffic(planned.service, planned.rendered)
         models = listed(planned.service.spec, planned.rendered)
         objects += front.objects(planned.service, traffic, models, "", planned.cluster, Settings())
         if kind := wanted_kind(planned.service, planned.cluster, Settings()):
-            objects.append(exposure(planned.service, kind))
+            address = exposure(planned.service, kind)
+            if secret := certificate_secret(address):
+                objects += certificate_grants(planned.service, [secret])
+            objects.append(address)
     display.show_manifests(objects, output)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS
 from cpuinfer.api import kinds
-from cpuinfer.api.base import Json
 from cpuinfer.api.gateway import Consumer, Gateway
 from cpuinfer.api.gateway_config import GatewayConfig, key_hash
 from cpuinfer.api.reasons import Problem
+from cpuinfer.controller.common import mounts
 from cpuinfer.controller.gateway import credentials
 from cpuinfer.controller.gateway.scope import Scope
 from cpuinfer.core import rollout
@@ -99,16 +99,6 @@ def _last_read(scope: Scope, source: str) -> list[str]:
 async def _write(scope: Scope, config: GatewayConfig) -> GatewayConfig:
     secret = await scope.apply(objects.configuration(scope.gateway, config))
     with scope.attempt_optional("tell the pods of the new configuration, which then takes a minute or two"):
-        await _hasten(scope, secret)
+        pods = [pod for pod in scope.live.pods(scope.gateway.COMPONENT) if not rollout.has_ended(pod)]
+        await mounts.refresh(scope.live, pods, secret)
     return config
-
-
-async def _hasten(scope: Scope, config: Json) -> None:
-    """Annotates the pods. The kubelet refreshes a mounted Secret once a minute, and at once when its pod changes."""
-    version = config["metadata"].get("resourceVersion", "")
-    for pod in scope.live.pods(scope.gateway.COMPONENT):
-        if (
-            not rollout.has_ended(pod)
-            and pod["metadata"].get("annotations", {}).get(kinds.CONFIG_ANNOTATION) != version
-        ):
-            await scope.live.annotate(pod, kinds.CONFIG_ANNOTATION, version)

@@ -9,12 +9,15 @@ from cpuinfer.controller.common import exposure
 from cpuinfer.controller.service import scaling
 from cpuinfer.controller.service.model_listing import find_weights
 from cpuinfer.controller.service.scope import Scope
-from cpuinfer.core.children.wanted import Credentials, children, first_traffic
+from cpuinfer.core.children.wanted import children, first_traffic, key_secrets
+from cpuinfer.core.edits import floor
 from cpuinfer.core.edits.records import Record, recorded_spec
 from cpuinfer.core.edits.rendering import RenderedPod, baseline, differences, fingerprint, render
 from cpuinfer.core.engines.registry import check_balancing, engine_for
-from cpuinfer.core.objects import cache
+from cpuinfer.core.objects import cache, proxy
+from cpuinfer.core.objects.exposure import wanted_kind
 from cpuinfer.core.planning.placement import check_pod
+from cpuinfer.core.pod_contract import checks_keys
 from cpuinfer.core.status.conditions import Verdict
 from cpuinfer.core.weights import Inputs
 
@@ -44,31 +47,25 @@ async def accept(scope: Scope) -> Accepted:
     recorded = scope.records.with_fingerprint(fingerprint(service, chat_template))
     weights = recorded.weights if recorded else await find_weights(scope, access_modes)
     check_balancing(service.spec, engine_for(weights[0].listing))
+    if recorded and (problem := floor.unfit(recorded)):
+        raise problem
     inputs = Inputs(weights, chat_template, access_modes)
-    if recorded and not _may_reuse(scope, recorded):
-        recorded = None
+    if recorded and recorded is not scope.accepted and floor.faults(recorded, service, service.spec.auth):
+        # Going back revives no known fault.
+        recorded = floor.mended(recorded, service, scope.cluster, settings)
     # The shared claim's size is not in the fingerprint, so a recorded pod would not be refused for it below.
     cache.check_size(service, sum(weights.cached_bytes for weights in inputs.weights))
     try:
         fresh = render(service, inputs, scope.cluster, settings)
-    except Problem as problem:
+    except Problem as refusal:
         if recorded is None:
             raise
-        return Accepted(await _record(scope, recorded), _refused_replan(problem))
+        return Accepted(await _record(scope, recorded), _refused_replan(refusal))
 
     if recorded and recorded.template_hash == fresh.template_hash:
         return Accepted(await _record(scope, recorded))
     fresh = fresh.model_copy(update={"baseline": baseline(service, inputs, scope.cluster, settings)})
     return await _consider_update(scope, recorded, fresh) if recorded else Accepted(await _record(scope, fresh))
-
-
-def _may_reuse(scope: Scope, recorded: Record) -> bool:
-    """True if the recorded pod may run again.
-
-    A pod that answers to one name only stays while it runs. Going back to it later takes its weights alone.
-    """
-    is_running = recorded.template_hash in scope.template_hashes or recorded is scope.accepted
-    return is_running or bool(recorded.served_names)
 
 
 async def _consider_update(scope: Scope, recorded: Record, fresh: RenderedPod) -> Accepted:
@@ -103,8 +100,10 @@ async def _record(scope: Scope, rendered: RenderedPod) -> Record:
         return earlier
 
     await _dry_run(scope, rendered)
-    if earlier and earlier.spec is not None and earlier.spec.get("expose") != recorded_spec(service).get("expose"):
+    if earlier and not earlier.partial and earlier.spec.get("expose") != recorded_spec(service).get("expose"):
         await exposure.dry_run(scope)
+    if earlier and checks_keys(earlier.template) and not checks_keys(rendered.template):
+        await _close_unwanted_address(scope)
     record = Record.accepting(service, rendered, scope.records.next_number)
     if earlier and keeps_pod:
         record = record.model_copy(update={"served_at": earlier.served_at})
@@ -114,10 +113,19 @@ async def _record(scope: Scope, rendered: RenderedPod) -> Record:
     return await scope.store(record)
 
 
+async def _close_unwanted_address(scope: Scope) -> None:
+    """Raises if it cannot, so that no pod without a key check starts behind an address that was not meant for it."""
+    if wanted_kind(scope.service, scope.cluster, scope.context.settings) is None:
+        for kind in kinds.EXPOSURES:
+            if address := scope.live.get(kind, scope.service.name):
+                await scope.live.delete(address)
+
+
 async def _dry_run(scope: Scope, rendered: RenderedPod) -> None:
     service, live, traffic = scope.service, scope.live, first_traffic(scope.service, rendered)
     claim = live.get(kinds.CLAIM, cache.own_claim_name(service))
-    manifests = children(service, rendered, Credentials(api_key=""), claim, traffic)
+    manifests = [*key_secrets(service, rendered), *children(service, rendered, None, claim, traffic)]
+    manifests += proxy.secrets_for(service, scope.context.settings, [rendered.template])
     manifests += await scaling.front_objects(scope, service, traffic, rendered)
     for manifest in manifests:
         live.check_free(manifest)

@@ -11,7 +11,6 @@ from cpuinfer.adapters import demand
 from cpuinfer.api.resource import ServiceKey
 from cpuinfer.api.spec import AutoscalingSpec
 from cpuinfer.controller.queue import Lane, WorkQueue
-from cpuinfer.core.engines.protocol import MetricNames
 from cpuinfer.core.scaling.replicas import Sample, Scaler
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,6 @@ class ScaleTarget:
     servers: dict[str, str]
     """The URL of each ready pod, by its name."""
     wakers: dict[str, str]
-    metrics: MetricNames
     proven: bool
     """Its rollout is over. One that slept before that would hide a spec that cannot work."""
 

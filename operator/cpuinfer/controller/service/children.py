@@ -8,7 +8,7 @@ from cpuinfer.api.resource import InferenceService
 from cpuinfer.controller.common.live_children import LiveChildren, named_after
 from cpuinfer.core.children.repairs import Repairs
 from cpuinfer.core.cluster import Cluster
-from cpuinfer.core.objects import cache, front, secrets
+from cpuinfer.core.objects import cache, front, proxy, secrets
 
 
 class ServiceChildren(LiveChildren):
@@ -22,7 +22,9 @@ class ServiceChildren(LiveChildren):
             (kinds.SERVICE, front.backend_name(service)),
             (kinds.CLAIM, cache.own_claim_name(service)),
             (kinds.SECRET, secrets.connection_name(service)),
+            (kinds.SECRET, secrets.admitted_keys(service).name),
             (kinds.SECRET, secrets.token_copy_name(service)),
+            (kinds.SECRET, proxy.secret_name(service)),
         ]
         live = cls(kube, service, repairs)
         await live.read(named, (kinds.REVISION, kinds.POD, kinds.JOB, kinds.CONFIG_MAP))

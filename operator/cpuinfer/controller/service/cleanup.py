@@ -4,12 +4,11 @@ from datetime import UTC, datetime
 
 from cpuinfer.api import kinds
 from cpuinfer.controller.common.live_children import identity
-from cpuinfer.controller.service import scaling
+from cpuinfer.controller.service import claims, scaling
 from cpuinfer.controller.service.jobs import finished_pod
 from cpuinfer.controller.service.scope import Scope
-from cpuinfer.core.children import ownership
 from cpuinfer.core.edits.records import Record
-from cpuinfer.core.objects import cache, jobs, server
+from cpuinfer.core.objects import jobs, server
 from cpuinfer.core.scaling.traffic import Traffic
 
 
@@ -19,7 +18,7 @@ async def retire(scope: Scope, accepted: Record, traffic: Traffic) -> None:
     with scope.attempt_optional("remove earlier weights from the claim"):
         await _prune_cache(scope, in_use)
     with scope.attempt_optional("remove an earlier claim"):
-        await _remove_claim(scope, in_use)
+        await claims.remove_unused(scope, in_use)
     with scope.attempt_optional("remove an earlier ConfigMap"):
         await _remove_files(scope, in_use)
     with scope.attempt_optional("remove an earlier PodDisruptionBudget"):
@@ -49,15 +48,6 @@ async def _prune_cache(scope: Scope, in_use: list[Record]) -> None:
     if await finished_pod(scope, job):
         for record in stale:
             await scope.store(record.model_copy(update={"pruned": True}))
-
-
-async def _remove_claim(scope: Scope, in_use: list[Record]) -> None:
-    """Deletes an unused claim if the service owns it. One without an owner was kept on purpose."""
-    needed = {*(record.shared_claim for record in in_use), *cache.users_claims(scope.service)}
-    for claim in scope.live.all(kinds.CLAIM):
-        is_owned = ownership.owners(claim) != ownership.without_service(claim)
-        if is_owned and claim["metadata"]["name"] not in needed and not scope.service.spec.cache.retain:
-            await scope.live.delete(claim)
 
 
 async def _remove_files(scope: Scope, in_use: list[Record]) -> None:

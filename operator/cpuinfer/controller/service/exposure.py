@@ -17,7 +17,7 @@ _KEY_CHECK_PENDING = Verdict(False, "KeyCheckPending", "The address is published
 async def expose(scope: Scope, accepted: Record) -> tuple[Verdict | None, str | None]:
     """Returns the Exposed condition and the URL."""
     service = scope.service
-    if accepted.spec is None and service.spec.expose.type != "None":
+    if accepted.partial and service.spec.expose.type != "None":
         return kept(service.status, "Exposed").get("Exposed"), service.status.url
     is_wanted = wanted_kind(service, scope.cluster, scope.context.settings)
     if is_wanted and lacks_key_check(service, _pods_and_templates(scope, accepted)):

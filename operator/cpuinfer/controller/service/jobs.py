@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cpuinfer.api.base import Json
 from cpuinfer.controller.common.live_children import identity
+from cpuinfer.controller.service import proxy
 from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core.objects import server
 from cpuinfer.core.status import diagnosis
@@ -12,6 +13,7 @@ from cpuinfer.core.status import diagnosis
 async def finished_pod(scope: Scope, manifest: Json) -> Json | None:
     """The Job's pod once it has succeeded. Raises what is wrong with it, if anything is."""
     await scope.apply(server.files_config_map(scope.service, server.mounted_files(scope.context.settings)))
+    await proxy.provide(scope, [manifest["spec"]["template"]])
     scope.wanted.add(identity(manifest))
     job = await scope.live.create(manifest)
     pods = [

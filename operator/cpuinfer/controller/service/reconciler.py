@@ -14,17 +14,15 @@ from cpuinfer.api.status import Status
 from cpuinfer.controller import metrics
 from cpuinfer.controller.common import status_writer
 from cpuinfer.controller.common.scope import failure
-from cpuinfer.controller.service import apply, cleanup, exposure, rescheduling, scaling
+from cpuinfer.controller.service import apply, claims, cleanup, exposure, keys, mending, proxy, rescheduling, scaling
 from cpuinfer.controller.service.acceptance import CURRENT, accept
 from cpuinfer.controller.service.context import Context
 from cpuinfer.controller.service.scope import Scope
-from cpuinfer.core.children import ownership
-from cpuinfer.core.edits import publishing
-from cpuinfer.core.edits.in_force import in_force, keeps_claim
+from cpuinfer.core.edits import floor, publishing
+from cpuinfer.core.edits.in_force import in_force
 from cpuinfer.core.edits.records import Record
 from cpuinfer.core.edits.rendering import fingerprint
 from cpuinfer.core.edits.update_limit import UPDATE_FAILED, UPDATING
-from cpuinfer.core.objects.cache import own_claim_name
 from cpuinfer.core.objects.meta import selector_query
 from cpuinfer.core.objects.workload import internal_url
 from cpuinfer.core.scaling.traffic import Traffic
@@ -66,50 +64,63 @@ async def reconcile(context: Context, key: ServiceKey) -> float | None:
 
 
 async def _safeguard(scope: Scope, manifest: Json) -> None:
-    """Protects the claim and the shared token. This waits neither for a valid spec nor for the end of `suspend`."""
-    if keeps_claim(scope.service, manifest["spec"]):
-        with scope.attempt("remove the owner of the claim that is to be kept"):
-            claim = scope.live.get(kinds.CLAIM, own_claim_name(scope.service))
-            if claim and (others := ownership.without_service(claim)) != ownership.owners(claim):
-                await scope.live.set_owners(claim, others)
+    """Protects the claims and the shared token. This waits neither for a valid spec nor for the end of `suspend`."""
+    await claims.protect(scope, manifest["spec"])
     if not scope.context.settings.shares_token_with(scope.service.namespace):
         with scope.attempt("delete the copy of the shared token"):
             await apply.delete_token_copy(scope)
 
 
 async def _act(scope: Scope, manifest: Json) -> _Outcome:
-    outcome = _Outcome()
     with scope.attempt("record the pod that serves"):
         await _note_serving(scope)
-    with scope.attempt("accept the spec"):
-        scope.follow(InferenceService.parse(manifest))
-        accepted = await accept(scope)
-        # A reverted edit's model may still be waiting for the Hub.
-        scope.context.hub.forget(scope.key)
-        outcome.record, outcome.verdicts["UpToDate"] = accepted.record, accepted.up_to_date
-    if outcome.record:
-        is_rolling = not outcome.record.served_at and not publishing.is_rolled_out(outcome.record, scope.rollout)
-        outcome.is_updating = outcome.record.automatic and is_rolling and accepted.up_to_date == CURRENT
-    elif earlier := scope.accepted:
-        outcome.record = earlier
-        scope.follow(in_force(manifest, earlier, scope.cluster, scope.context.settings))
-        if scope.error:
-            # An error says nothing about an update that is under way, and must not let the next one start.
-            outcome.verdicts |= conditions.kept(scope.service.status, "UpToDate")
-
+    outcome = await _decide(scope, manifest)
     if record := outcome.record:
+        await keys.keep(scope, manifest, record)
         outcome.traffic = await apply.apply_children(scope, record)
         with scope.attempt_optional("replace a pod that the scheduler has overlooked"):
             await rescheduling.replace_overlooked(scope.context.kube, scope.service.namespace, scope.live)
         exposed, outcome.outside_url = await exposure.expose(scope, record)
         outcome.verdicts |= {"Exposed": exposed} if exposed else {}
-        # Without its spec, a record does not tell what else is wanted.
-        if record.spec is not None:
+        if not record.partial:
             await apply.monitor(scope, record, outcome.traffic)
             await cleanup.retire(scope, record, outcome.traffic)
+    elif scope.rollout.deployment:
+        await keys.keep(scope, manifest)
     if not scope.error:
         with scope.attempt_optional("remove an earlier Job"):
             await scope.remove_unwanted(kinds.JOB)
+        with scope.attempt_optional("remove the Secret with the proxy's URLs"):
+            await proxy.remove_unwanted(scope)
+    return outcome
+
+
+async def _decide(scope: Scope, manifest: Json) -> _Outcome:
+    """Finds the record that the children are to follow, and has the scope follow the spec that is in force."""
+    outcome, up_to_date = _Outcome(), None
+    with scope.attempt("accept the spec"):
+        scope.follow(InferenceService.parse(manifest))
+        accepted = await accept(scope)
+        # A reverted edit's model may still be waiting for the Hub.
+        scope.context.hub.forget(scope.key)
+        outcome.record, up_to_date = accepted.record, accepted.up_to_date
+    record = outcome.record or scope.accepted
+    if record is None:
+        return outcome
+    if up_to_date is None:
+        scope.follow(in_force(manifest, record, scope.cluster, scope.context.settings))
+        if scope.error:
+            # An error says nothing about an update that is under way, and must not let the next one start.
+            outcome.verdicts |= conditions.kept(scope.service.status, "UpToDate")
+    if floor.unfit(record):
+        scope.follow(scope.service.with_spec(replicas=0, autoscaling=None))
+
+    record, unmended = await mending.mend(scope, record, keys.deciding_auth(scope, manifest))
+    is_rolling = not record.served_at and not publishing.is_rolled_out(record, scope.rollout)
+    is_followed = up_to_date == CURRENT or (up_to_date is not None and record.mended)
+    outcome.record, outcome.is_updating = record, record.automatic and is_rolling and is_followed
+    if verdict := unmended or up_to_date:
+        outcome.verdicts["UpToDate"] = verdict
     return outcome
 
 
@@ -124,13 +135,17 @@ async def _note_serving(scope: Scope) -> None:
 
 
 async def _observe_suspended(scope: Scope, manifest: Json) -> _Outcome:
-    """Changes nothing, and finds what the status of a suspended service should say."""
+    """Changes nothing but the keys, and finds what the status of a suspended service should say."""
     scope.context.autoscalers.forget(scope.key)
     status, progress = scope.service.status, scope.rollout
     record = scope.records.with_template(progress.template_hash) or scope.accepted
     outcome = _Outcome(record, verdicts=conditions.kept(status, "Exposed", "UpToDate"), outside_url=status.url)
     if (earlier := outcome.verdicts.get("UpToDate")) and earlier.reason in (UPDATING, UPDATE_FAILED):
         outcome.verdicts["UpToDate"], outcome.is_updating = CURRENT, not progress.is_complete
+    if progress.deployment:
+        await keys.keep(scope, manifest)
+    if record and (faults := floor.faults(record, scope.service, keys.deciding_auth(scope, manifest))):
+        outcome.verdicts["UpToDate"] = mending.verdict(faults, "Unset suspend to replace them.")
     with scope.attempt("read the spec"):
         scope.follow(service := InferenceService.parse(manifest))
         wanted = fingerprint(service, await scope.references.chat_template())
@@ -148,7 +163,8 @@ async def _conclude(scope: Scope, manifest: Json, outcome: _Outcome) -> float | 
         verdicts |= scaling.verdicts(scope, outcome.traffic, growth)
     if outcome.is_updating:
         stalled = conditions.is_stalled(service.status, service.metadata.generation, datetime.now(UTC), finding.reason)
-        verdicts["UpToDate"] = readiness.update_verdict(finding.reason, stalled)
+        is_mending = outcome.record is not None and outcome.record.mended
+        verdicts["UpToDate"] = readiness.update_verdict(finding.reason, stalled, is_mending)
     verdicts |= scope.review_repairs(manifest)
     await _publish(context, manifest, finding, _facts(scope, outcome), verdicts)
     return scope.finish(manifest, (growth or finding).reason)
@@ -188,7 +204,7 @@ def _facts(scope: Scope, outcome: _Outcome) -> dict[str, object]:
     }
     if record:
         notes = [*record.plan.notes, *dict.fromkeys(scope.notes), *scope.records.notes]
-        plan = record.summary.model_copy(update={"notes": notes})
+        plan = record.plan.model_copy(update={"notes": notes})
         pins = [weights.pin for weights in record.weights]
         facts |= {"url": outcome.outside_url or internal_url(service), "plan": plan, "pins": pins}
         # A suspended service's spec is not in force.

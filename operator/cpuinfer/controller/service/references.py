@@ -54,9 +54,6 @@ class References(Reader):
         api_keys.check(self._service, reference.name, reference.key, content)
         return content
 
-    async def keys_version(self) -> str | None:
-        return await self._version("auth.apiKeySecretRef", self._service.spec.auth.api_key_secret_ref)
-
     async def credentials_version(self) -> str | None:
         return await self._version("model.credentialsSecretRef", self._service.spec.model.credentials_secret_ref)
 

@@ -7,7 +7,7 @@ from cpuinfer.adapters.kubernetes import TRANSIENT_ERRORS
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.findings import Finding
-from cpuinfer.api.reasons import Outlook, Problem, Reason
+from cpuinfer.api.reasons import Outlook, Reason
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.api.spec import AuthSpec
 from cpuinfer.controller.common.live_children import identity
@@ -17,8 +17,8 @@ from cpuinfer.core import rollout
 from cpuinfer.core.cluster import Cluster, pull_secrets_of
 from cpuinfer.core.edits.publishing import listed
 from cpuinfer.core.edits.rendering import RenderedPod
-from cpuinfer.core.engines.registry import DEFAULT_ENGINE
 from cpuinfer.core.objects import front, secrets
+from cpuinfer.core.pod_contract import checks_keys
 from cpuinfer.core.scaling.traffic import Traffic, first_replicas
 from cpuinfer.core.status import diagnosis
 from cpuinfer.core.status.conditions import Verdict
@@ -40,10 +40,7 @@ def _replicas(scope: Scope, rendered: RenderedPod) -> int:
     deployed = scope.records.with_template(progress.template_hash)
     edited = deployed is not None and deployed.fingerprint != rendered.fingerprint
     servers, wakers = (_addresses(scope.live.ready_pods(component)) for component in ("server", "waker"))
-    # Only the default engine ever ran under a guard that publishes no count.
-    target = ScaleTarget(
-        spec.autoscaling, servers, wakers, DEFAULT_ENGINE.metrics, proven=progress.is_complete and not edited
-    )
+    target = ScaleTarget(spec.autoscaling, servers, wakers, proven=progress.is_complete and not edited)
     autoscaler = autoscalers.follow(scope.key, target, progress.wanted)
     least = first_replicas(spec) if edited else spec.autoscaling.min_replicas
     autoscaler.scaler.keep_within(least, spec.autoscaling.most)
@@ -55,9 +52,9 @@ def _addresses(pods: list[Json]) -> dict[str, str]:
     return {pod["metadata"]["name"]: url for pod in pods if (url := rollout.address(pod))}
 
 
-async def apply_fronts(scope: Scope, traffic: Traffic, auth: AuthSpec, serving: RenderedPod) -> None:
-    """Applies the waker and the router, with the keys of `auth`."""
-    service = scope.service.with_spec(auth=auth)
+async def apply_fronts(scope: Scope, traffic: Traffic, serving: RenderedPod) -> None:
+    """Applies the waker and the router. They check the key for as long as the pods behind them do."""
+    service = scope.service.with_spec(auth=AuthSpec()) if checks_keys(serving.template) else scope.service
     for manifest in await front_objects(scope, service, traffic, serving):
         with scope.attempt("apply the {} {}".format(*identity(manifest))):
             await scope.apply(manifest)
@@ -69,7 +66,9 @@ async def front_objects(scope: Scope, service: InferenceService, traffic: Traffi
     if not traffic.fronts:
         return []
     await scope.live.read_fronts()
-    version = await _keys_version(scope, service)
+    # A change to the keys restarts the router.
+    keys = scope.live.get(kinds.SECRET, secrets.admitted_keys(service).name)
+    version = keys["metadata"]["resourceVersion"] if keys else ""
     return front.objects(
         service, traffic, listed(service.spec, serving), version, _with_routers_account(scope), scope.context.settings
     )
@@ -110,16 +109,6 @@ def entrance(scope: Scope) -> str | None:
     """The component that the Service selects now."""
     service = scope.live.get(kinds.SERVICE, scope.service.name)
     return service["spec"].get("selector", {}).get(kinds.COMPONENT_LABEL) if service else None
-
-
-async def _keys_version(scope: Scope, service: InferenceService) -> str:
-    """Returns the version of the Secret that holds the keys, so that a change to them restarts the router."""
-    # A missing Secret has been reported already.
-    with suppress(Problem):
-        if version := await scope.references.of(service).keys_version():
-            return version
-    connection = scope.live.get(kinds.SECRET, secrets.connection_name(service))
-    return str(connection["metadata"]["resourceVersion"]) if connection else ""
 
 
 def front_fault(scope: Scope, component: str) -> str | None:

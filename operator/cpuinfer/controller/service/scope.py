@@ -64,7 +64,7 @@ class Scope(BaseScope):
         return self.records.in_use(accepted, self.template_hashes, is_rolled_out(accepted, self.rollout))
 
     def serving(self, accepted: Record) -> Record:
-        """The record whose keys and names are given to clients."""
+        """The record whose names are given to clients."""
         return serving(self.records, accepted, self.live.pods("server"), self.rollout)
 
     async def store(self, record: Record) -> Record:

@@ -1,7 +1,5 @@
 """The objects that every service has."""
 
-from dataclasses import dataclass
-
 from cpuinfer.api.base import Json
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.core.edits.publishing import published_name
@@ -10,32 +8,23 @@ from cpuinfer.core.objects import cache, secrets, server, workload
 from cpuinfer.core.scaling.traffic import Traffic, first_replicas
 
 
-@dataclass(frozen=True)
-class Credentials:
-    """What the operator puts into a service's Secrets."""
-
-    api_key: str
-    shared_token: str | None = None
-    model: str | None = None
-    """The name to publish. Default: that of a new service."""
+def key_secrets(service: InferenceService, rendered: RenderedPod) -> list[Json]:
+    """The Secrets of a new service, with no key in them. Any placeholder would be a working key."""
+    return [secrets.connection(service, published_name(service, rendered), ""), secrets.admitted(service, [])]
 
 
 def children(
     service: InferenceService,
     rendered: RenderedPod,
-    credentials: Credentials,
+    shared_token: str | None = None,
     live_claim: Json | None = None,
     traffic: Traffic | None = None,
 ) -> list[Json]:
-    """What serving takes, in the order of creation: what a pod needs comes before the Deployment."""
+    """What serving takes beside the keys, in the order of creation: what a pod needs comes before the Deployment."""
     traffic = traffic or first_traffic(service, rendered)
-    model = credentials.model or published_name(service, rendered)
-    manifests = [
-        secrets.connection(service, model, credentials.api_key),
-        server.files_config_map(service, rendered.files),
-    ]
-    if rendered.shared_token and credentials.shared_token:
-        manifests.append(secrets.token_copy(service, credentials.shared_token))
+    manifests = [server.files_config_map(service, rendered.files)]
+    if rendered.shared_token and shared_token:
+        manifests.append(secrets.token_copy(service, shared_token))
     if owns_claim(service, rendered):
         manifests.append(cache.claim(service, rendered.claim_bytes, live_claim))
     manifests.append(workload.cluster_service(service, traffic.entrance))

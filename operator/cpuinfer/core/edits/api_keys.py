@@ -1,9 +1,8 @@
 """What the operator makes of a file of API keys."""
 
-from cpuinfer.api import kinds
 from cpuinfer.api.reasons import Problem, Reason
 from cpuinfer.api.resource import InferenceService
-from cpuinfer.core.edits.rendering import RenderedPod
+from cpuinfer.api.spec import AuthSpec
 from cpuinfer.core.objects import secrets
 from cpuinfer.injected import guard
 
@@ -30,12 +29,21 @@ def check(service: InferenceService, secret: str, key: str, content: bytes) -> N
         )
 
 
-def comment_note(rendered: RenderedPod, content: bytes) -> str | None:
-    """Returns a warning if the keys have a comment and the pod has an early guard, which takes it for a key."""
-    lines = content.decode("utf-8-sig", "replace").splitlines()
-    if rendered.served_names or not any(line.lstrip().startswith("#") for line in lines):
-        return None
-    return (
-        "These pods take a line that starts with # for an API key. "
-        f"Remove such lines from the Secret, or give the annotation {kinds.REPLAN_ANNOTATION} a new value."
-    )
+def published(
+    service: InferenceService, auth: AuthSpec, own: list[str] | None, held: str, source: str
+) -> tuple[str, str]:
+    """Returns the key for the connection Secret, and the name of the user's Secret that it is from, if any.
+
+    `own` are the keys in the user's Secret. `held` is the key that is there now, which came from `source`.
+    """
+    if own:
+        return own[0], secrets.source_of_keys(service, auth).name
+    if own is not None:
+        # A generated key admits nobody meanwhile, but is kept, so that reverting a mistake brings it back.
+        return "" if source else held, source
+    if not auth.enabled:
+        # OpenAI's clients insist on some key.
+        return (held, source) if held else (secrets.new_key(), "")
+    # The copy of a user's key ends with the reference to it, unless the reference now names that very copy.
+    has_ended = source and not auth.api_key_secret_ref
+    return held if held and not has_ended else secrets.new_key(), ""

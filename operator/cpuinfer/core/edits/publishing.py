@@ -1,24 +1,23 @@
-"""What clients may be told and given while pods of two specs run: a model name, a key and an outside address."""
+"""What clients may be told and given while pods of two specs run: a model name and an outside address."""
 
 from collections.abc import Iterable, Sequence
 
 from cpuinfer.api import quantity
 from cpuinfer.api.base import Json
 from cpuinfer.api.resource import InferenceService
-from cpuinfer.api.spec import AuthSpec, Spec
+from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Offer
 from cpuinfer.core import rollout
 from cpuinfer.core.edits.records import Record, Records
 from cpuinfer.core.edits.rendering import RenderedPod
 from cpuinfer.core.engines.registry import ENGINES
-from cpuinfer.core.objects import secrets
 from cpuinfer.core.objects.front import Listed
 from cpuinfer.core.objects.meta import digest
 from cpuinfer.core.pod_contract import checks_keys
 
 
 def serving(records: Records, accepted: Record, pods: Sequence[Json], progress: rollout.Rollout) -> Record:
-    """The record whose keys are published. An accepted spec whose pod never gets ready changes nothing for clients."""
+    """The record whose names are published. An accepted spec whose pod never gets ready changes nothing for clients."""
     ready = {rollout.template_hash(pod) for pod in pods if rollout.is_active(pod) and rollout.is_ready(pod)}
     has_ready_replicas = is_rolled_out(accepted, progress) and progress.wanted > 0
     if accepted.served_at or accepted.template_hash in ready or has_ready_replicas:
@@ -30,7 +29,7 @@ def serving(records: Records, accepted: Record, pods: Sequence[Json], progress: 
 def offer(spec: Spec, serving: RenderedPod) -> Offer:
     """What clients get from those pods, under the spec that is in force."""
     # The scaling is that of the spec, but the pods may be those of an earlier one.
-    recorded = Spec.model_validate(serving.spec) if isinstance(serving, Record) and serving.spec else spec
+    recorded = Spec.model_validate(serving.spec) if isinstance(serving, Record) and not serving.partial else spec
     slots = serving.plan.max_num_seqs or recorded.engine.max_num_seqs or ENGINES[serving.engine].usual_batch
     if spec.autoscaling:
         batch = max(slots, spec.autoscaling.target_concurrency) * spec.autoscaling.most
@@ -48,15 +47,7 @@ def offer(spec: Spec, serving: RenderedPod) -> Offer:
 
 
 def listed(spec: Spec, serving: RenderedPod) -> Listed:
-    return Listed([*serving.names, *offer(spec, serving).adapters], serving.plan.max_model_len)
-
-
-def published_auth(service: InferenceService, serving: RenderedPod) -> AuthSpec:
-    """The keys that the connection Secret, the waker and the router go by."""
-    auth = serving.auth if serving.auth.enabled else service.spec.auth
-    reference = auth.api_key_secret_ref
-    is_generated = reference and (reference.name, reference.key) == (secrets.connection_name(service), secrets.API_KEY)
-    return AuthSpec() if is_generated else auth
+    return Listed([*serving.served_names, *offer(spec, serving).adapters], serving.plan.max_model_len)
 
 
 def is_rolled_out(rendered: RenderedPod, progress: rollout.Rollout) -> bool:
@@ -72,8 +63,8 @@ def published_name(
     Without `model.name`, a name that is `published` already stays for as long as it is served.
     """
     choices = (service.spec.model.name, published, service.name, serving.model_name)
-    served = [name for name in choices if name and name in serving.names]
-    names_of_others = [rendered.names for rendered in others]
+    served = [name for name in choices if name and name in serving.served_names]
+    names_of_others = [rendered.served_names for rendered in others]
     return next((name for name in served if all(name in names for names in names_of_others)), served[0])
 
 

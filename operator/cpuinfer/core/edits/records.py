@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.api.resource import InferenceService
-from cpuinfer.api.spec import Spec
+from cpuinfer.api.spec import AuthSpec, Spec
 from cpuinfer.api.status import HistoryEntry
+from cpuinfer.core.edits import migrations
 from cpuinfer.core.edits.rendering import RenderedPod
 from cpuinfer.core.objects.meta import child, digest
 
@@ -25,8 +26,9 @@ class Record(RenderedPod):
 
     number: int = 0
     """Rises with each accepted spec. It is stored as the ControllerRevision's `revision`."""
-    spec: Json | None = None
-    """None where a release that did not record specs wrote it."""
+    spec: Json
+    partial: bool = False
+    """The spec is only what shows in the pod. Children that depend on the rest are left as they are."""
     replan: str | None = None
     served_at: str | None = None
     pruned: bool = False
@@ -35,9 +37,8 @@ class Record(RenderedPod):
     @classmethod
     def of(cls, manifest: Json) -> Self:
         """Parses a ControllerRevision."""
-        record = cls.model_validate({**(manifest.get("data") or {}), "number": manifest["revision"]})
-        if record.spec is not None:
-            Spec.model_validate(record.spec)
+        record = cls.model_validate(migrations.record(manifest["data"]) | {"number": manifest["revision"]})
+        Spec.model_validate(record.spec)
         return record
 
     @classmethod
@@ -48,7 +49,11 @@ class Record(RenderedPod):
 
     def holds(self, service: InferenceService) -> bool:
         """Whether this is the record of that very spec."""
-        return (self.spec, self.replan) == (recorded_spec(service), _replan(service))
+        return not self.partial and (self.spec, self.replan) == (recorded_spec(service), _replan(service))
+
+    @property
+    def auth(self) -> AuthSpec:
+        return AuthSpec.model_validate(self.spec.get("auth", {}))
 
     def name(self, service: InferenceService) -> str:
         return f"{service.name}-{digest([service.metadata.uid, self.number, self.served_at, self.pruned])}"
@@ -82,7 +87,7 @@ class Records:
         for manifest in manifests:
             try:
                 parsed.append(Record.of(manifest))
-            except ValidationError:
+            except (ValidationError, LookupError, TypeError, AttributeError):
                 unreadable.append(manifest)
         return cls((), tuple(unreadable)).adding(*parsed)
 
@@ -111,8 +116,8 @@ class Records:
         # With the latest record lost or unreadable, following an earlier one would undo what was accepted since.
         if (deployed_hash and not deployed) or newest.number + 1 < self.next_number:
             return None
-        # Those without a spec were written before the API server had a chance to refuse their pod.
-        return newest if newest.spec is not None else deployed or newest
+        # A partial one was written before the API server had a chance to refuse its pod.
+        return (deployed or newest) if newest.partial and not newest.mended else newest
 
     @property
     def history(self) -> list[Record]:
@@ -147,8 +152,8 @@ class Records:
         Until a rollout ends, the old ReplicaSet replaces its own pods.
         """
         running = map(self.with_template, sorted(filter(None, template_hashes)))
-        # The first release did not note which record had served, but deleted all older ones once one had.
-        last_served = self.history[:1] or [record for record in self.all if record.spec is None][-1:]
+        # Partial records do not say that they have served, but all older ones were deleted once one had.
+        last_served = self.history[:1] or [record for record in self.all if record.partial][-1:]
         found = [accepted, *running, *([] if is_complete else last_served)]
         return list({record.number: record for record in found if record}.values())
 

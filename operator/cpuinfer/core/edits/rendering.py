@@ -4,22 +4,20 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator
 
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json, Model
 from cpuinfer.api.reasons import Problem
 from cpuinfer.api.resource import InferenceService
-from cpuinfer.api.spec import AuthSpec
 from cpuinfer.api.status import Plan
 from cpuinfer.core.cluster import Cluster
-from cpuinfer.core.engines.registry import DEFAULT_ENGINE, ENGINES, choose_engine
+from cpuinfer.core.engines.registry import ENGINES, choose_engine
 from cpuinfer.core.objects.cache import plan_cache, single_node_claims
 from cpuinfer.core.objects.meta import compact, digest
 from cpuinfer.core.objects.pod import FETCH_CONTAINER
-from cpuinfer.core.objects.secrets import KEYS_MOUNT
-from cpuinfer.core.objects.server import mounted_files, server_template
-from cpuinfer.core.pod_contract import checks_keys, guarded_task
+from cpuinfer.core.objects.server import INJECTED, mounted_files, server_template
+from cpuinfer.core.pod_contract import REVISION
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.weights import Inputs, Weights, cache_size, sources
 
@@ -27,18 +25,20 @@ from cpuinfer.core.weights import Inputs, Weights, cache_size, sources
 class RenderedPod(Model):
     """A pod template, with its plan and all that it was rendered from.
 
-    Stored in a ControllerRevision. Every later release must be able to read it, so new fields need defaults.
+    Stored in a ControllerRevision. A new field needs a default, and any other change a step in `migrations.py`.
     """
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
+    contract: int = Field(REVISION, le=REVISION)
+    """The revision of the pod contract that it keeps."""
     fingerprint: str
     """Of the spec that it was rendered for."""
-    engine: str = DEFAULT_ENGINE.name
+    engine: str
     task: str
     weights: list[Weights]
     model_name: str
-    served_names: list[str] = []
-    """Empty for a pod that answers to `model_name` alone, and whose guard takes a comment for a key."""
+    served_names: list[str]
+    """The names that a request may give as its model."""
     plan: Plan
     template: Json
     files: dict[str, str]
@@ -52,13 +52,8 @@ class RenderedPod(Model):
     """The template's hash had there been no nodes. It changes with the operator and its settings alone."""
     automatic: bool = False
     """It replaced a serving pod with no edit by the user."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _task_of_an_early_record(cls, data: Json) -> Json:
-        with suppress(LookupError, TypeError, AttributeError):
-            return {"task": guarded_task(data["template"]), **data}
-        return data
+    mended: bool = False
+    """It is an earlier release's pod, less the faults that `floor.py` knows."""
 
     @field_validator("engine")
     @classmethod
@@ -70,26 +65,6 @@ class RenderedPod(Model):
     @property
     def template_hash(self) -> str:
         return str(self.template["metadata"]["annotations"][kinds.TEMPLATE_ANNOTATION])
-
-    @property
-    def summary(self) -> Plan:
-        """The plan as the status shows it. The plans in early records lack these three fields."""
-        return self.plan.model_copy(update={"engine": self.engine, "task": self.task, "model_name": self.model_name})
-
-    @property
-    def names(self) -> list[str]:
-        """The names that a request may give as its model."""
-        return self.served_names or [self.model_name]
-
-    @property
-    def auth(self) -> AuthSpec:
-        """Where the pod reads its keys from. Generated keys show as a reference to the connection Secret."""
-        for volume in self.template["spec"]["volumes"]:
-            if volume["name"] == KEYS_MOUNT["name"] and checks_keys(self.template):
-                secret = volume["secret"]
-                reference = {"name": secret["secretName"], "key": secret["items"][0]["key"]}
-                return AuthSpec.model_validate({"apiKeySecretRef": reference})
-        return AuthSpec(enabled=False)
 
     def has_pod_of(self, other: "RenderedPod") -> bool:
         return (self.fingerprint, self.template_hash) == (other.fingerprint, other.template_hash)
@@ -105,7 +80,7 @@ def fingerprint(service: InferenceService, chat_template: str | None) -> str:
         irrelevant["cache"] |= {"size", "storage_class_name"}
     fields = compact(spec.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=irrelevant))
     if spec.can_sleep:
-        # A pod that was recorded without this may have a guard that does not tell how long it has been idle.
+        # Released records were found by this, so it stays.
         fields["sleeps"] = True
     source = sources(spec)[0]
     if source.gguf:
@@ -120,18 +95,20 @@ def render(service: InferenceService, inputs: Inputs, cluster: Cluster, settings
     plan = engine.plan(service, inputs.weights, cluster, settings)
     cache = plan_cache(service, inputs)
     claims = single_node_claims(service, inputs, cache)
-    files = mounted_files(settings, inputs.chat_template)
+    files = ({} if plan.sidecar else INJECTED) | mounted_files(settings, inputs.chat_template)
     template = server_template(service, engine.name, plan, inputs.weights, cache, claims, files, cluster, settings)
 
-    replan = compact({kinds.REPLAN_ANNOTATION: service.metadata.annotations.get(kinds.REPLAN_ANNOTATION)})
-    annotations = template["metadata"].get("annotations", {}) | replan
-    template["metadata"]["annotations"] = annotations | {kinds.TEMPLATE_ANNOTATION: digest([template, replan])}
+    if replan := service.metadata.annotations.get(kinds.REPLAN_ANNOTATION):
+        template["metadata"]["annotations"] = template["metadata"].get("annotations", {}) | {
+            kinds.REPLAN_ANNOTATION: replan
+        }
 
     notes = [*plan.summary.notes, cache.note]
     if plan.task == "generate" and inputs.weights[0].listing.lacks_chat_template and not inputs.chat_template:
         notes.append(engine.no_template_note)
     if claims:
         notes.append(_one_node_note(claims, cache.shared_claim))
+    shown = {"engine": engine.name, "task": plan.task, "model_name": plan.served_names[0], "notes": notes}
     return RenderedPod(
         fingerprint=fingerprint(service, inputs.chat_template),
         engine=engine.name,
@@ -139,8 +116,8 @@ def render(service: InferenceService, inputs: Inputs, cluster: Cluster, settings
         weights=inputs.weights,
         model_name=plan.served_names[0],
         served_names=plan.served_names,
-        plan=plan.summary.model_copy(update={"notes": notes}),
-        template=template,
+        plan=plan.summary.model_copy(update=shown),
+        template=with_hash(template),
         files=files,
         shared_claim=cache.shared_claim,
         claim_bytes=cache_size(inputs.weights, revisions=2),
@@ -149,6 +126,12 @@ def render(service: InferenceService, inputs: Inputs, cluster: Cluster, settings
         version_assumed=plan.version_assumed,
         needs_root=plan.needs_root,
     )
+
+
+def with_hash(template: Json) -> Json:
+    """Returns the template with the annotation by which its pods are told from others."""
+    annotations = template["metadata"].get("annotations", {}) | {kinds.TEMPLATE_ANNOTATION: digest(template)}
+    return template | {"metadata": template["metadata"] | {"annotations": annotations}}
 
 
 def baseline(service: InferenceService, inputs: Inputs, cluster: Cluster, settings: Settings) -> str | None:

@@ -34,7 +34,7 @@ def target(manifest: Json, records: Records, number: int | None) -> Record:
         raise NoWayBack("No earlier spec has served, so there is nothing to go back to. Edit the spec by hand.")
 
     record = history[0]
-    if record.spec is None:
+    if record.partial:
         raise NoWayBack(
             f"Entry {record.number} was recorded without its spec. It served {record.weights[0].uri} at "
             f"{record.plan.revision}. Put that spec back by hand or in Git, and it gets the same weights."
@@ -48,7 +48,7 @@ def target(manifest: Json, records: Records, number: int | None) -> Record:
 
 def reverted(manifest: Json, record: Record) -> Json:
     """The object with the record's spec. Its size and `suspend` stay, and so does the wish to keep its claim."""
-    spec = {**(record.spec or {}), **{name: value for name, value in manifest["spec"].items() if name in UNRECORDED}}
+    spec = {**record.spec, **{name: value for name, value in manifest["spec"].items() if name in UNRECORDED}}
     if manifest["spec"].get("cache", {}).get("retain"):
         spec["cache"] = spec.get("cache", {}) | {"retain": True}
     annotations = dict(manifest["metadata"].get("annotations", {}))

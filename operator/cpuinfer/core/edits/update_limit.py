@@ -7,6 +7,7 @@ from cpuinfer.api.status import Status
 
 UPDATING = "Updating"
 UPDATE_FAILED = "UpdateFailed"
+KNOWN_FAULT = "KnownFault"
 
 
 @dataclass

@@ -10,6 +10,8 @@ from cpuinfer.core.objects.meta import child, compact, labels
 from cpuinfer.core.weights import Inputs, cache_size, sources
 
 VOLUME = "cache"
+OWN_SUFFIX = "-cache"
+LENT_ANNOTATION = f"{kinds.GROUP}/lent-to"
 
 
 @dataclass(frozen=True)
@@ -22,13 +24,28 @@ class Cache:
 
 
 def own_claim_name(service: InferenceService) -> str:
-    return f"{service.name}-cache"
+    return service.name + OWN_SUFFIX
 
 
 def users_claims(service: InferenceService) -> list[str]:
     """The claims that the spec names and the operator does not make."""
     named = [source.claim for source in sources(service.spec) if source.scheme == "pvc"]
     return sorted({*named, *filter(None, [service.spec.cache.claim_name])})
+
+
+def named_claims(spec: Json) -> set[str]:
+    """Every claim that a spec names, in any field. The spec need not be valid."""
+    model = spec.get("model", {})
+    uris = [source.get("uri", "") for source in (model, model.get("draft", {}), *model.get("adapters", []))]
+    names = {uri.removeprefix("pvc://").partition("/")[0] for uri in uris if uri.startswith("pvc://")}
+    mounted = [volume.get("persistentVolumeClaim") for volume in spec.get("pod", {}).get("volumes", [])]
+    names |= {str(claim.get("claimName")) for claim in mounted if isinstance(claim, dict)}
+    return names | set(filter(None, [spec.get("cache", {}).get("claimName")]))
+
+
+def is_lent(live: Json) -> bool:
+    """True for a service's own claim that another service has named. Nothing deletes it from then on."""
+    return LENT_ANNOTATION in live["metadata"].get("annotations", {})
 
 
 def plan_cache(service: InferenceService, inputs: Inputs) -> Cache:
@@ -88,7 +105,8 @@ def claim(service: InferenceService, planned_size: int, live: Json | None) -> Js
         size = max(current, size, key=quantity.parse)
         claim_spec = _claim_spec(None, live["spec"].get("storageClassName"), size)
         claim_spec["accessModes"] = live["spec"]["accessModes"]
-    return child(service, kinds.CLAIM, own_claim_name(service), owned=not spec.retain, spec=claim_spec)
+    is_kept = spec.retain or (live and is_lent(live))
+    return child(service, kinds.CLAIM, own_claim_name(service), owned=not is_kept, spec=claim_spec)
 
 
 def resized(claim: Json, size: str) -> Json:

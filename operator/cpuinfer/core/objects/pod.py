@@ -58,7 +58,7 @@ def template(
         "tolerations": pod.tolerations,
         "priorityClassName": pod.priority_class_name,
         "serviceAccountName": pod.service_account_name,
-        "imagePullSecrets": [{"name": name} for name in _pull_secrets(owner, cluster, settings)],
+        "imagePullSecrets": [{"name": name} for name in pull_secrets(owner, cluster, settings)],
         "securityContext": _security_context(owner, cluster, spec.get("securityContext", {})),
         "automountServiceAccountToken": False,
         # A Service named vllm would inject VLLM_PORT=tcp://..., which crashes vLLM.
@@ -68,7 +68,7 @@ def template(
     return {"metadata": compact(metadata), "spec": _with_one_volume_per_claim(compact(spec | completed))}
 
 
-def _pull_secrets(owner: Owner, cluster: Cluster, settings: Settings) -> list[str]:
+def pull_secrets(owner: Owner, cluster: Cluster, settings: Settings) -> list[str]:
     for_engine = owner.spec.runtime.image_pull_secrets if isinstance(owner, InferenceService) else []
     named = [*(secret.name for secret in for_engine), *settings.helper_pull_secrets]
     if not named:

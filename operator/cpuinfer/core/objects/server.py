@@ -26,8 +26,11 @@ from cpuinfer.core.pod_contract import (
 from cpuinfer.core.settings import Settings
 from cpuinfer.core.weights import CACHE_ROOT, Weights, cache_root, fetch_items
 
-_GUARD = (resources.files("cpuinfer.injected") / "guard.py").read_text()
-_SITECUSTOMIZE = (resources.files("cpuinfer.injected") / "sitecustomize.py").read_text()
+INJECTED = {
+    f"{GUARD_MODULE}.py": (resources.files("cpuinfer.injected") / "guard.py").read_text(),
+    "sitecustomize.py": (resources.files("cpuinfer.injected") / "sitecustomize.py").read_text(),
+}
+"""The files that run inside an engine which has no sidecar."""
 # A whole CPU would be pinned in a Guaranteed pod, and a kubelet with full-pcpus-only refuses half of a physical core.
 _DOWNLOAD_CPUS = Decimal("0.999")
 # No field changes these, so they keep to the minimums and the ratios that LimitRanges usually have.
@@ -38,13 +41,8 @@ _HTTP_PORT = {"name": "http", "containerPort": PORT, "protocol": "TCP"}
 
 
 def mounted_files(settings: Settings, chat_template: str | None = None) -> dict[str, str]:
-    """Returns, by name, the files that a pod gets from its ConfigMap."""
-    files = {
-        f"{GUARD_MODULE}.py": _GUARD,
-        "sitecustomize.py": _SITECUSTOMIZE,
-        CHAT_TEMPLATE_FILE: chat_template,
-        pod.CA_BUNDLE_FILE: settings.ca_bundle,
-    }
+    """Returns, by name, the user's and the administrator's files that a pod gets from its ConfigMap."""
+    files = {CHAT_TEMPLATE_FILE: chat_template, pod.CA_BUNDLE_FILE: settings.ca_bundle}
     return {name: text for name, text in files.items() if text}
 
 

@@ -10,8 +10,9 @@ from cpuinfer.api.spec import Spec
 from cpuinfer.api.status import Status
 from cpuinfer.core import rollout
 from cpuinfer.core.edits.publishing import is_rolled_out
+from cpuinfer.core.edits.records import Record
 from cpuinfer.core.edits.rendering import RenderedPod
-from cpuinfer.core.edits.update_limit import UPDATE_FAILED, UPDATING
+from cpuinfer.core.edits.update_limit import KNOWN_FAULT, UPDATE_FAILED, UPDATING
 from cpuinfer.core.scaling.traffic import first_replicas
 from cpuinfer.core.status import diagnosis
 from cpuinfer.core.status.conditions import Verdict
@@ -19,6 +20,7 @@ from cpuinfer.core.status.conditions import Verdict
 # No watch tells of a download's progress, the Hub, an event or a user's claim, so those are looked at again.
 _POLL_SECONDS = {Reason.Downloading: 3, Reason.SourceUnreachable: 3, Reason.RateLimited: 3}
 USUAL_POLL_SECONDS = 10
+_NO_ROOM = (Reason.RolloutBlocked, Reason.Unschedulable, Reason.QuotaExceeded)
 
 
 @dataclass(frozen=True)
@@ -96,19 +98,20 @@ class Workload:
         return hashes == {progress.template_hash} and progress.count("readyReplicas") >= first_replicas(self.spec)
 
 
-def has_served(rendered: RenderedPod, progress: rollout.Rollout, status: Status) -> bool:
-    """True if the rollout of `rendered` has ended with a pod that answers."""
-    # Early records say nothing of that, but a service sleeps only after it has served.
-    return is_rolled_out(rendered, progress) and (
-        progress.wanted > 0 or (status.is_asleep and not rendered.served_names)
-    )
+def has_served(record: Record, progress: rollout.Rollout, status: Status) -> bool:
+    """True if the rollout of the record has ended with a pod that answers."""
+    # A partial record says nothing of that, but a service sleeps only after it has served.
+    return is_rolled_out(record, progress) and (progress.wanted > 0 or (status.is_asleep and record.partial))
 
 
-def update_verdict(reason: Reason, stalled: bool) -> Verdict:
+def update_verdict(reason: Reason, stalled: bool, is_mending: bool = False) -> Verdict:
     """Returns the UpToDate condition while an automatic update rolls out.
 
     A pod that only waits, as for a new node, has not failed.
     """
+    # Lack of room for one service must not keep the faults of all others open.
+    if is_mending and stalled and reason in _NO_ROOM:
+        return Verdict(False, KNOWN_FAULT, "The pods have a known fault, and there is no room for new ones. See Ready.")
     if stalled or reason is Reason.Crashed:
         return Verdict(False, UPDATE_FAILED, "An automatic update failed, so no other service gets one. See Ready.")
     return Verdict(False, UPDATING, "An automatic update is rolling out.")

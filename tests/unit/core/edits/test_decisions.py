@@ -59,7 +59,7 @@ def test_the_history_has_the_last_three_pods_that_served():
 
 def test_the_first_releases_old_record_is_kept_until_its_rollout_ends():
     old, new = (record(number, engine={"maxModelLen": 128 * number}) for number in (1, 2))
-    old = old.model_copy(update={"spec": None})
+    old = old.model_copy(update={"partial": True})
     records = Records().adding(old, new)
     assert records.in_use(new, {new.template_hash}, is_complete=False) == [new, old]
     assert records.in_use(new, {new.template_hash}, is_complete=True) == [new]
@@ -143,7 +143,7 @@ def test_an_autoscaler_that_raises_says_so_and_lives(monkeypatch):
         raise ZeroDivisionError
 
     async def run():
-        autoscaler = Autoscaler(("space", "model"), ScaleTarget(AutoscalingSpec(), {}, {}, None, proven=True), 1)
+        autoscaler = Autoscaler(("space", "model"), ScaleTarget(AutoscalingSpec(), {}, {}, proven=True), 1)
         monkeypatch.setattr(autoscaler, "_sample", broken)
         task = asyncio.create_task(autoscaler.run(None, WorkQueue()))
         await asyncio.sleep(0)

@@ -183,7 +183,7 @@ def test_a_pod_that_resets_the_connection_as_under_strict_mtls_names_both_causes
     async def ask():
         server = await asyncio.start_server(lambda _, writer: writer.transport.abort(), "127.0.0.1", 0)
         async with server, demand.open_session() as http:
-            await demand.of_server(http, f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", ())
+            await demand.of_server(http, f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
 
     with pytest.raises(demand.MetricsUnavailable, match=r"NetworkPolicy.*strict mTLS"):
         asyncio.run(ask())

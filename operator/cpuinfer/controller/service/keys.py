@@ -1,0 +1,73 @@
+"""Gives a service's pods the API keys of its latest spec. That waits for no rollout, no acceptance and no `suspend`."""
+
+from contextlib import suppress
+
+from cpuinfer.api import kinds
+from cpuinfer.api.base import Json
+from cpuinfer.api.reasons import Problem
+from cpuinfer.api.resource import InferenceService
+from cpuinfer.api.spec import AuthSpec
+from cpuinfer.controller.common import mounts
+from cpuinfer.controller.service.scope import Scope
+from cpuinfer.core import rollout
+from cpuinfer.core.edits import api_keys, migrations, publishing
+from cpuinfer.core.edits.records import Record
+from cpuinfer.core.objects import secrets
+from cpuinfer.injected import guard
+
+
+def deciding_auth(scope: Scope, manifest: Json) -> AuthSpec:
+    """The latest spec's, unless that would open the service: only an accepted edit does so."""
+    with suppress(Problem):
+        asked = InferenceService.named_like(manifest, auth=manifest["spec"].get("auth", {})).spec.auth
+        if asked.enabled:
+            return asked
+    return scope.accepted.auth if scope.accepted else AuthSpec(enabled=False)
+
+
+async def keep(scope: Scope, manifest: Json, accepted: Record | None = None) -> None:
+    """Writes the connection Secret, and the Secret that the pods mount. Without a record, the model keeps its name."""
+    service = scope.service
+    with scope.attempt("write the API keys"):
+        auth = deciding_auth(scope, manifest)
+        connection = scope.live.get(kinds.SECRET, secrets.connection_name(service))
+        held = secrets.read(connection, secrets.API_KEY).decode(errors="replace")
+        source = migrations.key_source(service, connection, scope.rollout.deployment) if connection else ""
+        own = await _own_keys(scope, auth)
+        key, source = api_keys.published(service, auth, own, held, source)
+
+        model = secrets.read(connection, secrets.MODEL).decode(errors="replace") or service.name
+        if accepted:
+            model = publishing.published_name(service, scope.serving(accepted), scope.in_use(accepted), model)
+        # A generated key admits only once it is stored, or each pass would admit another.
+        stored = held if key == held else ""
+        with scope.attempt(f"apply the Secret {secrets.connection_name(service)}"):
+            written = await scope.apply(secrets.connection(service, model, key, source))
+            stored = secrets.read(written, secrets.API_KEY).decode(errors="replace")
+        await _admit(scope, auth, guard.split_keys(stored.encode()) if own is None else own)
+        if auth.enabled and own is None and stored:
+            content = secrets.read(connection, secrets.API_KEY) if key == held else stored.encode()
+            api_keys.check(service.with_spec(auth=auth), secrets.connection_name(service), secrets.API_KEY, content)
+
+
+async def _own_keys(scope: Scope, auth: AuthSpec) -> list[str] | None:
+    """The keys in the user's own Secret, which are none if it is missing or unusable. None where there is no such."""
+    service = scope.service
+    if secrets.source_of_keys(service, auth) == secrets.generated_keys(service):
+        return None
+    try:
+        return guard.split_keys(await scope.references.of(service.with_spec(auth=auth)).api_keys() or b"")
+    except Problem as problem:
+        scope.problems.append(problem)
+        return []
+
+
+async def _admit(scope: Scope, auth: AuthSpec, keys: list[str]) -> None:
+    service = scope.service
+    # The pods that still check keys after that was turned off keep those that they have.
+    if not auth.enabled and scope.live.get(kinds.SECRET, secrets.admitted_keys(service).name):
+        return
+    admitted = await scope.apply(secrets.admitted(service, keys))
+    with scope.attempt_optional("tell the pods of the new API keys, which then takes a minute or two"):
+        pods = [*scope.live.pods("server"), *scope.live.pods("waker")]
+        await mounts.refresh(scope.live, filter(rollout.is_running, pods), admitted)
