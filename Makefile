@@ -4,7 +4,7 @@ BIN     := .venv/bin
 VENV    := .venv/.installed
 TESTBED := PYTHONPATH=hack $(BIN)/python -m testbed
 
-.PHONY: help demo demo-gguf demo-down check test test-full test-unit test-fetch test-api test-older-vllm test-newer-llamacpp test-kv-sizes bench lint generate constraints image install
+.PHONY: help demo demo-gguf demo-down check test test-full test-unit test-fetch test-api test-older-vllm test-newer-llamacpp test-upgrade test-kv-sizes bench lint generate constraints image install
 .NOTPARALLEL:
 
 help:
@@ -43,6 +43,9 @@ test-newer-llamacpp: $(VENV) ## Compile a newer llama.cpp, and check the planned
 	PYTHONPATH=hack $(BIN)/python hack/llamacpp_caches.py
 	LLAMACPP=newer $(TESTBED) up
 	LLAMACPP=newer $(TESTBED) exec pytest tests/e2e/test_contract.py tests/e2e/test_llamacpp.py -k llamacpp
+
+test-upgrade: $(VENV) ## Upgrade a new cluster from each earlier release, under traffic
+	PYTHONPATH=hack $(BIN)/python hack/upgrade.py
 
 test-kv-sizes: $(VENV) ## Hold the KV cache's size against vLLM's config code. SITE_PACKAGES may name a copy of vLLM
 	PYTHONPATH=hack $(BIN)/python hack/kv_sizes.py $(if $(SITE_PACKAGES),--site-packages=$(SITE_PACKAGES))

@@ -21,6 +21,9 @@ VLLM_IMAGE = "localhost/vllm-cpu:2"
 NODE = (ROOT / "hack/node/cluster", CACHE / "node")
 CTR = ("ctr", "--namespace=k8s.io")
 BUILDAH = ("buildah", f"--root={CACHE / 'buildah'}", "--storage-driver=overlay")
+BASE_IMAGE = "localhost/python:1"
+# pip must trust what this machine trusts.
+BUILD_OPTIONS = ("--layers", "--isolation=chroot", "--volume=/etc/ssl/certs:/etc/ssl/certs:ro")
 
 
 class Sealed(Cluster):
@@ -58,18 +61,13 @@ class Sealed(Cluster):
     def entry(self) -> Sequence[Argument]:
         return (*NODE, "exec")
 
-    def provide_image(self, image: str) -> None:
+    def provide_image(self, image: str, source: Path = ROOT) -> None:
         if image in self._images():
             return
         say(f"Building {image}")
-        base = "localhost/python:1"
-        if run(*BUILDAH, "inspect", "--type=image", base, check=False).returncode:
+        if run(*BUILDAH, "inspect", "--type=image", BASE_IMAGE, check=False).returncode:
             run(*BUILDAH, "pull", f"oci-archive:{IMAGES / 'python.tar'}")
-        run(
-            *(*BUILDAH, "build", "--layers", "--isolation=chroot", f"--build-arg=BASE={base}", "--tag=cpuinfer"),
-            "--volume=/etc/ssl/certs:/etc/ssl/certs:ro",  # pip must trust what this machine trusts.
-            ROOT,
-        )
+        run(*BUILDAH, "build", *BUILD_OPTIONS, f"--build-arg=BASE={BASE_IMAGE}", "--tag=cpuinfer", source)
         archive = self.state / "operator.tar"
         run(*BUILDAH, "push", "--disable-compression", "cpuinfer", f"docker-archive:{archive}:{image}")
         self.run(*CTR, "images", "import", archive)
