@@ -97,16 +97,21 @@ A first attempt to mount a volume often fails on a healthy cluster, so `MountFai
 
 | Symptom | Cause | What to do |
 | --- | --- | --- |
-| Chat requests get 400, "default chat template is no longer allowed" | The model has no chat template, as `status.plan.notes` says | Set `model.chatTemplate`, or use `/v1/completions` |
+| Chat requests get 400, and the error mentions a chat template | The model has no chat template, as `status.plan.notes` says | Set `model.chatTemplate`, or use `/v1/completions` |
 | Requests get 401 | The API key is missing, or a new key has not reached the pod yet | See [rotating the key](operations.md#rotating-the-api-key) |
 | `Exposed` is `KindNotServed` | The cluster lacks the kind in `expose.type` | Change the type, or install its CRD. The operator notices the new kind without a restart |
 | `Exposed` is `Pending` | No ingress controller has admitted the object | Check `expose.ingressClassName` or `expose.parentRefs` |
 | `Exposed` is `Rejected`, `AdmissionDenied` or `SecretNotFound` | The ingress controller or the API server refused the object, or the Secret in `expose.tls` is missing | Follow the message |
-| `Exposed` is `HostConflict` | Another service or gateway has the same host | See [two services with one host](exposing.md#two-services-with-one-host) |
-| `Exposed` is `KeyCheckPending` | A pod without a key check is still running | Wait for the [rollout](edits.md#changing-the-keys) |
+| `Exposed` is `HostConflict` | Another service or gateway has the same host, or neither has one | See [two services with one host](exposing.md#two-services-with-one-host) |
+| `Exposed` is `Unencrypted` | The address is served over plain HTTP | Follow the message, and see [TLS](exposing.md#tls) |
+| `Exposed` is `AddressUnknown` | The HTTPRoute's listener has a wildcard, or its Gateway cannot be read | Set `expose.host`, or check `expose.parentRefs` |
+| `Exposed` is `ListenerNotReady` | The Gateway's listener takes no traffic | Repair the Gateway |
+| `Exposed` is `CertificateUnsupported` or `KeyInRoute` | The cluster's Routes cannot name a Secret | See [a Route's certificate](exposing.md#a-routes-certificate) |
+| `Exposed` is `KeyCheckPending` | A pod without a key check is still running | Wait for the [rollout](edits.md#turning-the-key-check-on) |
 | `Exposed` is `ReconcileFailed` | The API that serves the kind is down, or an admission webhook is down | Follow the message |
 | `Contested` is true | Another controller or user keeps changing an object | See [other writers](edits.md#when-something-else-fails-or-writes) |
 | `Resolved` is false, on a gateway | Two services claim one name, or an alias or a consumer names what is not there | See [names](gateway.md#names) |
+| `UpToDate` is `KnownFault` | The pods have a known fault, and have not been replaced | See [pods with a known fault](operations.md#pods-with-a-known-fault) |
 | `UpToDate` is false | The operator would create a different pod today | See [updates](operations.md#updates) |
 """  # noqa: E501
 
