@@ -480,7 +480,8 @@ spec:
                     type: string
                   updates:
                     description: 'Whether the operator replaces the pods by itself when its defaults or images change. Default:
-                      the administrator''s choice, and otherwise `Manual`.'
+                      the administrator''s choice, and otherwise `Manual`. Pods with a known fault are replaced in either
+                      case.'
                     enum:
                     - Manual
                     - Automatic
@@ -488,7 +489,7 @@ spec:
                 type: object
               suspend:
                 description: 'Stops the operator from changing the objects of this service, so that you can edit them in an
-                  emergency. Default: `false`.'
+                  emergency. Changes to the API keys still apply. Default: `false`.'
                 type: boolean
               expose:
                 description: The address outside the cluster.

@@ -36,7 +36,7 @@ expose:
 rollout:
   # Manual or Automatic. With Automatic, the operator replaces model pods when its defaults or images change.
   updates: Manual
-  # How many services are updated automatically at the same time.
+  # How many services are updated at the same time, automatically or for a known fault.
   concurrentUpdates: 3
 
 hub:

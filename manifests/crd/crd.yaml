@@ -681,7 +681,8 @@ spec:
                   updates:
                     description: 'Whether the operator replaces the pods by itself
                       when its defaults or images change. Default: the administrator''s
-                      choice, and otherwise `Manual`.'
+                      choice, and otherwise `Manual`. Pods with a known fault are
+                      replaced in either case.'
                     enum:
                     - Manual
                     - Automatic
@@ -751,7 +752,8 @@ spec:
                 x-kubernetes-int-or-string: true
               suspend:
                 description: 'Stops the operator from changing the objects of this
-                  service, so that you can edit them in an emergency. Default: `false`.'
+                  service, so that you can edit them in an emergency. Changes to the
+                  API keys still apply. Default: `false`.'
                 type: boolean
             required:
             - model

@@ -149,6 +149,14 @@ def test_replicas_on_one_claim_are_placed_on_one_node(idle):
         idle.cluster.send("DELETE", idle.cluster.path(kinds.NODE))
 
 
+def test_a_claim_that_its_own_service_mounts_again_is_kept_without_a_fight(plain, space):
+    settle(space, "model", pod={"volumes": [{"name": "more", "persistentVolumeClaim": {"claimName": "model-cache"}}]})
+    writes = len(plain.writes(space))
+    touch(space, "model")
+    assert not claim(space)["metadata"].get("ownerReferences")
+    assert kinds.CLAIM.plural not in [resource for _, resource, _ in plain.writes(space)[writes:]]
+
+
 @pytest.mark.parametrize(
     "naming",
     [

@@ -12,6 +12,7 @@ import yaml
 
 from cpuinfer import __version__
 from cpuinfer.api import quantity
+from cpuinfer.controller import metrics
 from generate import CHART, generated
 from support.chart import IMAGE
 from support.scc import refusals
@@ -221,3 +222,11 @@ def test_a_url_with_a_password_is_in_a_secret_alone(value, variable):
     assert reference["name"] == objects["Secret"]["metadata"]["name"]
     assert base64.b64decode(objects["Secret"]["data"][reference["key"]]).decode() == url
     assert "Secret" not in chart(f"--set={value}=http://proxy.test")
+
+
+def test_a_service_without_a_pod_has_an_alert():
+    (group,) = chart("--api-versions=monitoring.coreos.com/v1/PrometheusRule")["PrometheusRule"]["spec"]["groups"]
+    (rule,) = group["rules"]
+    assert metrics.READY.describe()[0].name in rule["expr"]
+    assert rule["annotations"]["summary"].startswith("{{ $labels.namespace }}/{{ $labels.service }}")
+    assert "PrometheusRule" not in chart()

@@ -151,6 +151,17 @@ def test_rollback_undoes_a_refused_edit_and_then_the_one_that_served(plain, spac
         rollback(plain, space, "--to=99")
 
 
+def test_rollback_gives_back_no_access(plain, space):
+    for name in ("leaked", "keys"):
+        space.put_secret(name, {"OPENAI_API_KEY": f"sk-{name}"})
+    settle(space, "model", auth={"enabled": False}, expose={"type": "Ingress", "host": f"{space.name}.example.com"})
+    settle(space, "model", model={"uri": "acme/large"}, auth={"enabled": None, "apiKeySecretRef": {"name": "leaked"}})
+    settle(space, "model", expose={"type": "None", "host": None}, **OWN_KEYS)
+    spec = space.get(CIS, "model")["spec"]
+    rollback(plain, space)
+    assert space.get(CIS, "model")["spec"] == spec | {"model": {"uri": "acme/tiny"}}
+
+
 def test_rollback_leaves_a_service_from_git_to_git(plain, space):
     settle(space, "model")
     settle(space, "model", engine={"maxModelLen": 512})

@@ -99,3 +99,15 @@ def test_asking_for_a_key_check_withdraws_the_address_although_the_edit_is_refus
     space.edit("model", {"auth": None} | REFUSED)
     space.reason("model", "InsufficientMemory")
     assert not space.get(kinds.INGRESS, "model")
+
+
+def test_the_router_of_a_suspended_service_is_restarted_to_forget_a_key(space):
+    space.put_secret("keys", {"OPENAI_API_KEY": "sk-1\nsk-2"})
+    settle(space, "model", balancing="PrefixAware", **own("keys"))
+    before = template(space, "model-router")
+    touch(space, "model")
+    space.edit("model", {"suspend": True})
+    eventually(lambda: space.status("model"))
+    assert template(space, "model-router") == before
+    space.put_secret("keys", {"OPENAI_API_KEY": "sk-1"})
+    eventually(lambda: template(space, "model-router") != before)

@@ -93,6 +93,7 @@ def test_they_are_not_replanned_and_a_comment_is_no_key(first):
         first.space.reason(name, "Outdated", type="UpToDate")
     assert first.space.get(kinds.INGRESS, "tuned")
     assert accepted_keys(first.space, template(first.space, "tuned")) == ["sk-first", "sk-second"]
+    assert accepted_keys(first.space, template(first.space, "tuned-router")) == ["sk-first", "sk-second"]
 
 
 def test_an_address_that_a_refused_edit_had_published_is_withdrawn(first):
@@ -139,6 +140,15 @@ def test_the_second_releases_keys_names_claims_plans_and_histories_stay(second, 
     assert second.is_rolled(name) == (name in MENDED)
 
 
+def test_naming_other_keys_is_no_replan(second):
+    space = second.space
+    before = template(space, "own-keys")
+    space.edit("own-keys", {"auth": {"apiKeySecretRef": {"name": "search-keys"}}})
+    space.reason("own-keys", "Outdated", type="UpToDate")
+    assert template(space, "own-keys") == before
+    assert accepted_keys(space, before) == ["sk-search"]
+
+
 def test_a_proxys_password_leaves_the_pod_and_its_records(second):
     def shown():
         return json.dumps([second.space.owned(kind, "proxied") for kind in (kinds.DEPLOYMENT, kinds.REVISION)])
@@ -174,10 +184,36 @@ def test_a_pod_that_was_left_alone_is_replaced_once_its_key_is_taken_away(second
     assert template(space, "gguf")["spec"]["containers"][0]["args"] == old["spec"]["containers"][0]["args"]
 
 
-def test_a_users_key_ends_with_its_reference_although_the_release_did_not_note_where_it_was_from(tmp_path, hub):
-    with new_stage(tmp_path, hub) as stage:
-        upgrade = Upgrade(stage, "84aa625", ["own-keys"])
-        upgrade.space.patch(CIS, "own-keys", {"spec": {"auth": None}})
+@pytest.fixture(scope="module")
+def troubled(tmp_path_factory, hub):
+    """Services that were in the middle of something when the operator was upgraded."""
+    with new_stage(tmp_path_factory.mktemp("troubled"), hub) as stage:
+        upgrade = Upgrade(stage, "84aa625", ["own-keys", "base", "proxied"])
+        space = upgrade.space
+        start_pod(space, "own-keys")
+        space.patch(CIS, "own-keys", {"spec": {"auth": None}})
+        space.patch(CIS, "base", {"spec": {"model": {"tokenSecretRef": {"name": "absent"}}}})
+        space.put_secret("proxied-admitted-keys", {"api-keys": "theirs"})
         with upgrade.operator():
-            (key,) = accepted_keys(upgrade.space, template(upgrade.space, "own-keys"))
-            assert key == upgrade.space.secret("own-keys-connection")["OPENAI_API_KEY"] != "sk-first"
+            yield upgrade
+
+
+def test_a_users_key_ends_with_its_reference_although_the_release_did_not_note_where_it_was_from(troubled):
+    (key,) = accepted_keys(troubled.space, template(troubled.space, "own-keys"))
+    assert key == troubled.space.secret("own-keys-connection")["OPENAI_API_KEY"] != "sk-first"
+
+
+def test_a_faulty_pod_that_still_serves_is_reported(troubled):
+    assert "until the rollout ends" in troubled.space.reason("own-keys", "KnownFault", type="UpToDate")
+
+
+def test_a_refused_edit_neither_keeps_a_fault_nor_frees_its_turn_nor_halts_the_others(troubled):
+    troubled.space.reason("base", "SecretNotFound")
+    troubled.space.reason("base", "Updating", type="UpToDate")
+    assert troubled.is_rolled("base")
+
+
+def test_a_pod_stays_if_its_successor_could_not_get_its_keys(troubled):
+    troubled.space.reason("proxied", "NameConflict")
+    assert "proxied-admitted-keys" in troubled.space.reason("proxied", "KnownFault", type="UpToDate")
+    assert not troubled.is_rolled("proxied")

@@ -209,7 +209,7 @@ class RolloutSpec(Strict):
     both, but a service with one replica is down for a time."""
     updates: Updates | None = None
     """Whether the operator replaces the pods by itself when its defaults or images change. Default: the administrator's
-    choice, and otherwise `Manual`."""
+    choice, and otherwise `Manual`. Pods with a known fault are replaced in either case."""
 
 
 _BOUNDS_REVERSED = "minReplicas must not be above maxReplicas"
@@ -364,7 +364,8 @@ class Spec(Strict):
     rollout: RolloutSpec = RolloutSpec()
     """How pods are replaced."""
     suspend: bool = False
-    """Stops the operator from changing the objects of this service, so that you can edit them in an emergency."""
+    """Stops the operator from changing the objects of this service, so that you can edit them in an emergency.
+    Changes to the API keys still apply."""
     expose: ExposeSpec = ExposeSpec()
     """The address outside the cluster."""
     auth: AuthSpec = AuthSpec()

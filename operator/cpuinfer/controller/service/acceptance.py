@@ -44,7 +44,7 @@ async def accept(scope: Scope) -> Accepted:
     chat_template = await references.chat_template()
     access_modes = await _access_modes(scope)
 
-    recorded = scope.records.with_fingerprint(fingerprint(service, chat_template))
+    recorded = _recorded_pod(scope, chat_template)
     weights = recorded.weights if recorded else await find_weights(scope, access_modes)
     check_balancing(service.spec, engine_for(weights[0].listing))
     if recorded and (problem := floor.unfit(recorded)):
@@ -66,6 +66,17 @@ async def accept(scope: Scope) -> Accepted:
         return Accepted(await _record(scope, recorded))
     fresh = fresh.model_copy(update={"baseline": baseline(service, inputs, scope.cluster, settings)})
     return await _consider_update(scope, recorded, fresh) if recorded else Accepted(await _record(scope, fresh))
+
+
+def _recorded_pod(scope: Scope, chat_template: str | None) -> Record | None:
+    """Returns the record whose pod suits the spec. An edit that only names other keys keeps the pod that runs."""
+    service, earlier = scope.service, scope.accepted
+    wanted = fingerprint(service, chat_template)
+    if earlier and earlier.fingerprint != wanted and earlier.auth.enabled and service.spec.auth.enabled:
+        with_earlier_keys = fingerprint(service.with_spec(auth=earlier.auth), chat_template)
+        if with_earlier_keys == earlier.fingerprint:
+            return earlier.model_copy(update={"fingerprint": wanted})
+    return scope.records.with_fingerprint(wanted)
 
 
 async def _consider_update(scope: Scope, recorded: Record, fresh: RenderedPod) -> Accepted:
@@ -95,7 +106,7 @@ def _refused_replan(problem: Problem) -> Verdict:
 
 async def _record(scope: Scope, rendered: RenderedPod) -> Record:
     service, earlier = scope.service, scope.accepted
-    keeps_pod = earlier is not None and earlier.has_pod_of(rendered)
+    keeps_pod = earlier is not None and earlier.template_hash == rendered.template_hash
     if earlier and keeps_pod and earlier.holds(service) and earlier is scope.records.all[0]:
         return earlier
 

@@ -39,9 +39,8 @@ async def apply_children(scope: Scope, accepted: Record) -> Traffic:
                 await scope.apply(_kept_awake(scope, manifest, traffic))
             else:
                 await scope.apply(manifest)
-    if not accepted.partial:
-        with scope.attempt("apply the waker or the router"):
-            await scaling.apply_fronts(scope, traffic, scope.serving(accepted))
+    with scope.attempt("apply the waker or the router"):
+        await scaling.apply_fronts(scope, traffic, scope.serving(accepted))
     return traffic
 
 

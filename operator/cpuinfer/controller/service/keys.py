@@ -12,7 +12,7 @@ from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core import rollout
 from cpuinfer.core.edits import api_keys, migrations, publishing
 from cpuinfer.core.edits.records import Record
-from cpuinfer.core.objects import secrets
+from cpuinfer.core.objects import front, secrets
 from cpuinfer.injected import guard
 
 
@@ -26,7 +26,7 @@ def deciding_auth(scope: Scope, manifest: Json) -> AuthSpec:
 
 
 async def keep(scope: Scope, manifest: Json, accepted: Record | None = None) -> None:
-    """Writes the connection Secret, and the Secret that the pods mount. Without a record, the model keeps its name."""
+    """Writes the connection Secret, and the Secret that the pods mount. Without a record, only the keys change."""
     service = scope.service
     with scope.attempt("write the API keys"):
         auth = deciding_auth(scope, manifest)
@@ -48,6 +48,8 @@ async def keep(scope: Scope, manifest: Json, accepted: Record | None = None) -> 
         if auth.enabled and own is None and stored:
             content = secrets.read(connection, secrets.API_KEY) if key == held else stored.encode()
             api_keys.check(service.with_spec(auth=auth), secrets.connection_name(service), secrets.API_KEY, content)
+    if accepted is None:
+        await _restart_router(scope)
 
 
 async def _own_keys(scope: Scope, auth: AuthSpec) -> list[str] | None:
@@ -71,3 +73,17 @@ async def _admit(scope: Scope, auth: AuthSpec, keys: list[str]) -> None:
     with scope.attempt_optional("tell the pods of the new API keys, which then takes a minute or two"):
         pods = [*scope.live.pods("server"), *scope.live.pods("waker")]
         await mounts.refresh(scope.live, filter(rollout.is_running, pods), admitted)
+
+
+async def _restart_router(scope: Scope) -> None:
+    """For a pass that does not apply the router, which never forgets a key. Its template gets the keys' version."""
+    with scope.attempt("give the router the new API keys"):
+        router = scope.live.get(kinds.DEPLOYMENT, front.name(scope.service, "router"))
+        admitted = scope.live.get(kinds.SECRET, secrets.admitted_keys(scope.service).name)
+        if not router or not admitted:
+            return
+        noted = router["spec"]["template"]["metadata"]["annotations"]
+        wanted = noted | {kinds.KEYS_ANNOTATION: admitted["metadata"]["resourceVersion"]}
+        if wanted != noted:
+            change = {"op": "add", "path": "/spec/template/metadata/annotations", "value": wanted}
+            await scope.context.kube.patch(kinds.DEPLOYMENT, router, [change])

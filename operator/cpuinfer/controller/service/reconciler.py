@@ -90,8 +90,10 @@ async def _act(scope: Scope, manifest: Json) -> _Outcome:
     if not scope.error:
         with scope.attempt_optional("remove an earlier Job"):
             await scope.remove_unwanted(kinds.JOB)
-        with scope.attempt_optional("remove the Secret with the proxy's URLs"):
-            await proxy.remove_unwanted(scope)
+        # With the record lost, nothing tells whether the pods read it.
+        if outcome.record or not scope.rollout.deployment:
+            with scope.attempt_optional("remove the Secret with the proxy's URLs"):
+                await proxy.remove_unwanted(scope)
     return outcome
 
 
@@ -115,11 +117,12 @@ async def _decide(scope: Scope, manifest: Json) -> _Outcome:
     if floor.unfit(record):
         scope.follow(scope.service.with_spec(replicas=0, autoscaling=None))
 
-    record, unmended = await mending.mend(scope, record, keys.deciding_auth(scope, manifest))
+    auth = keys.deciding_auth(scope, manifest)
+    record, unmended = await mending.mend(scope, record, auth)
     is_rolling = not record.served_at and not publishing.is_rolled_out(record, scope.rollout)
-    is_followed = up_to_date == CURRENT or (up_to_date is not None and record.mended)
-    outcome.record, outcome.is_updating = record, record.automatic and is_rolling and is_followed
-    if verdict := unmended or up_to_date:
+    outcome.record = record
+    outcome.is_updating = record.automatic and is_rolling and (up_to_date == CURRENT or record.mended)
+    if verdict := unmended or mending.outgoing(scope, auth) or up_to_date:
         outcome.verdicts["UpToDate"] = verdict
     return outcome
 
@@ -157,17 +160,27 @@ async def _observe_suspended(scope: Scope, manifest: Json) -> _Outcome:
 
 
 async def _conclude(scope: Scope, manifest: Json, outcome: _Outcome) -> float | None:
-    context, service, verdicts = scope.context, scope.service, outcome.verdicts
+    context, verdicts = scope.context, outcome.verdicts
     finding, growth = await _judge(scope, outcome.record)
     if outcome.traffic:
         verdicts |= scaling.verdicts(scope, outcome.traffic, growth)
-    if outcome.is_updating:
-        stalled = conditions.is_stalled(service.status, service.metadata.generation, datetime.now(UTC), finding.reason)
-        is_mending = outcome.record is not None and outcome.record.mended
-        verdicts["UpToDate"] = readiness.update_verdict(finding.reason, stalled, is_mending)
+    if outcome.record and outcome.is_updating:
+        verdicts |= await _update_verdict(scope, outcome.record, finding)
     verdicts |= scope.review_repairs(manifest)
     await _publish(context, manifest, finding, _facts(scope, outcome), verdicts)
     return scope.finish(manifest, (growth or finding).reason)
+
+
+async def _update_verdict(scope: Scope, record: Record, finding: Finding) -> dict[str, Verdict]:
+    """Returns the UpToDate condition of an automatic update, with which the service keeps its turn."""
+    if record.mended and scope.problems:
+        # A refused edit is no failure of the update. Its reason hides the pods', so a wait could not be timed.
+        finding, _ = await _judge_pods(scope, record)
+        if finding.reason.outlook is not Outlook.WORKING:
+            return {}
+    status, generation = scope.service.status, scope.service.metadata.generation
+    stalled = conditions.is_stalled(status, generation, datetime.now(UTC), finding.reason)
+    return {"UpToDate": readiness.update_verdict(finding.reason, stalled, record.mended)}
 
 
 async def _publish(
@@ -186,6 +199,10 @@ async def _judge(scope: Scope, record: Record | None) -> tuple[Finding, Finding 
         return Finding.of(scope.problems[0]), None
     if record is None:
         return diagnosis.diagnose(diagnosis.Observed(pods=[])), None
+    return await _judge_pods(scope, record)
+
+
+async def _judge_pods(scope: Scope, record: Record) -> tuple[Finding, Finding | None]:
     waker_fault = scaling.front_fault(scope, "waker")
     workload = readiness.Workload(scope.service.spec, record, scope.rollout, scope.live.pods("server"), waker_fault)
     progress = workload.finding() or workload.diagnose(

@@ -24,7 +24,7 @@ def in_force(manifest: Json, accepted: Record, cluster: Cluster, settings: Setti
     asked = manifest["spec"]
     spec = accepted.spec
     if accepted.partial:
-        known = {field: asked[field] for field in ("autoscaling", "balancing", "rollout") if field in asked}
+        known = {field: asked[field] for field in ("autoscaling", "balancing", "rollout", "pod") if field in asked}
         spec = _with_valid(manifest, spec, known)
     service = InferenceService.parse(manifest | {"spec": spec})
     recorded = service.spec

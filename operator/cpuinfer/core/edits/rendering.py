@@ -66,9 +66,6 @@ class RenderedPod(Model):
     def template_hash(self) -> str:
         return str(self.template["metadata"]["annotations"][kinds.TEMPLATE_ANNOTATION])
 
-    def has_pod_of(self, other: "RenderedPod") -> bool:
-        return (self.fingerprint, self.template_hash) == (other.fingerprint, other.template_hash)
-
 
 def fingerprint(service: InferenceService, chat_template: str | None) -> str:
     """Returns a digest of the fields that concern the pod. Defaults are left out, so a new field changes nothing."""

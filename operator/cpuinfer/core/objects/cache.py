@@ -105,7 +105,7 @@ def claim(service: InferenceService, planned_size: int, live: Json | None) -> Js
         size = max(current, size, key=quantity.parse)
         claim_spec = _claim_spec(None, live["spec"].get("storageClassName"), size)
         claim_spec["accessModes"] = live["spec"]["accessModes"]
-    is_kept = spec.retain or (live and is_lent(live))
+    is_kept = spec.retain or own_claim_name(service) in named_claims(service.spec.to_json()) or (live and is_lent(live))
     return child(service, kinds.CLAIM, own_claim_name(service), owned=not is_kept, spec=claim_spec)
 
 
