@@ -197,7 +197,8 @@ def test_tune_keeps_what_clearly_helps_and_survives_a_failed_start(idle, exposed
     best = cluster.run(str(idle.server.kubeconfig), None, space.name, lambda kube: search.run(kube, "far"))
     assert best == {"threads": 4}
     assert tried == [
-        {"compile": True} | fields for fields in ({}, best, best | {"compile": False}, best | {"maxNumSeqs": 8})
+        {"compile": True, "dtype": "bfloat16"} | fields
+        for fields in ({}, best, best | {"compile": False}, best | {"maxNumSeqs": 8})
     ]
     assert [service["metadata"]["generation"] for service in space.list(CIS)] == [1]
 

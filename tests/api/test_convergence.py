@@ -50,6 +50,8 @@ main()
 def comparable(space):
     """Without the claim, the generated key, and what differs between any two namespaces."""
     objects = {name: live for name, live in children(space, "model").items() if name[0] != kinds.CLAIM.name}
+    admitted = objects["Secret", "model-admitted-keys"].pop("data")
+    assert admitted == {"api-keys": objects["Secret", "model-connection"]["data"]["OPENAI_API_KEY"]}
     objects["Secret", "model-connection"]["data"] = space.secret("model-connection") | {"OPENAI_API_KEY": ""}
     text = json.dumps(list(objects.items()), indent=1, sort_keys=True).replace(space.name, "namespace")
     return re.sub(rf'("uid"|"{kinds.APPLIED_ANNOTATION}"): ".*"', "", text)
@@ -86,7 +88,7 @@ def test_any_order_of_edits_ends_like_a_fresh_create(openshift, project, seed):
         ({"model": {"uri": "acme/absent"}}, {"model": {"uri": "acme/tiny"}}, "ModelNotFound"),
         ({"resources": {"limits": {"memory": "1Gi"}}}, {"resources": None}, "InsufficientMemory"),
         ({"engine": {"extraArgs": ["--port=1"]}}, {"engine": None}, "InvalidSpec"),
-        ({"auth": {"apiKeySecretRef": {"name": "absent"}}}, {"auth": None}, "SecretNotFound"),
+        ({"model": {"tokenSecretRef": {"name": "absent"}}}, {"model": {"tokenSecretRef": None}}, "SecretNotFound"),
         ({"pod": {"tolerations": [{"operator": "Maybe"}]}}, {"pod": None}, "AdmissionDenied"),
         ({"pod": {"securityContext": {"runAsUsr": 5}}}, {"pod": None}, "AdmissionDenied"),
     ],
@@ -113,9 +115,11 @@ def test_a_bad_edit_changes_only_the_status_and_can_be_reverted(space, bad, reve
 def test_a_deleted_child_is_restored(project, kind):
     settle(project, "model")
     before = template(project, "model")
-    (child,) = project.owned(kind, "model")
-    project.delete(kind, child["metadata"]["name"])
-    eventually(lambda: project.owned(kind, "model"), timeout=3)
+    owned = project.owned(kind, "model")
+    assert owned
+    for child in owned:
+        project.delete(kind, child["metadata"]["name"])
+        eventually(lambda: len(project.owned(kind, "model")) == len(owned), timeout=3)
     assert template(project, "model") == before
 
 

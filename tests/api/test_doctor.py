@@ -104,7 +104,9 @@ def doctor(server, space, monkeypatch):
 def leftovers(space):
     """No controller here lifts the finalizer of a deleted claim."""
     found = [live for kind in (kinds.POD, kinds.CLAIM, kinds.CONFIG_MAP, kinds.SECRET) for live in space.list(kind)]
-    return [live["metadata"]["name"] for live in found if "deletionTimestamp" not in live["metadata"]]
+    names = [live["metadata"]["name"] for live in found if "deletionTimestamp" not in live["metadata"]]
+    # The pull secret is the tests' own.
+    return [name for name in names if name != "login"]
 
 
 @pytest.fixture

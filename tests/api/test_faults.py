@@ -118,7 +118,7 @@ def test_a_record_that_cannot_be_read_is_named_and_left_alone(space, number):
     settle(space, "model")
     before, (record,) = template(space, "model"), space.owned(kinds.REVISION, "model")
     metadata = {key: record["metadata"][key] for key in ("labels", "ownerReferences")}
-    space.create(kinds.REVISION, "model-later", metadata, revision=number, data=record["data"] | {"format": 2})
+    space.create(kinds.REVISION, "model-later", metadata, revision=number, data=record["data"] | {"format": 99})
     space.delete(kinds.DEPLOYMENT, "model")
     eventually(lambda: space.get(kinds.DEPLOYMENT, "model") and "model-later" in notes(space))
     assert template(space, "model") == before

@@ -71,7 +71,7 @@ CHANGES = [
     ("expose.parentRefs", [{"name": "two"}], GATEWAY),
     ("expose.labels", {"shard": "internal"}, {}),
     ("expose.annotations", {"a": "b"}, {}),
-    ("auth.enabled", False, {}),
+    ("auth.enabled", False, {"expose": {"type": "Route"}}),
     ("auth.apiKeySecretRef", {"name": "values", "key": "other"}, {}),
     ("pod.env", [{"name": "TZ", "value": "UTC"}], {}),
     ("pod.labels", {"a": "b"}, {}),
