@@ -64,9 +64,11 @@ def test_the_other_children(anywhere):
     }
     uid = anywhere.get(CIS, "tinyllama")["metadata"]["uid"]
     for kind in (kinds.DEPLOYMENT, kinds.SERVICE, kinds.CLAIM, kinds.SECRET, kinds.CONFIG_MAP, kinds.REVISION):
-        (child,) = anywhere.owned(kind, "tinyllama")
-        assert [owner["uid"] for owner in child["metadata"]["ownerReferences"]] == [uid]
-        assert "argocd.argoproj.io/instance" not in child["metadata"]["labels"]
+        owned = anywhere.owned(kind, "tinyllama")
+        assert len(owned) == (2 if kind == kinds.SECRET else 1)
+        for child in owned:
+            assert [owner["uid"] for owner in child["metadata"]["ownerReferences"]] == [uid]
+            assert "argocd.argoproj.io/instance" not in child["metadata"]["labels"]
 
 
 def test_the_pod_passes_restricted(anywhere):

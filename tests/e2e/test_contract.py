@@ -98,15 +98,13 @@ def test_its_root_is_read_only_and_it_holds_no_token(served):
     assert all(spec["securityContext"]["readOnlyRootFilesystem"] for spec in served.pods()[0]["spec"]["containers"])
 
 
-def test_rotating_the_key_restarts_nothing_and_causes_no_401(served):
+def test_rotating_the_key_causes_no_401_and_deleting_it_locks_out_and_neither_restarts_anything(served):
     def accepts(key):
         with served.http(key) as http:
             return http.get("/v1/models").status_code == 200
 
     def rotate(keys):
         served.space.put_secret("keys", {"OPENAI_API_KEY": keys})
-        # Any change to a pod makes the kubelet refresh its Secrets now, and not within the next minute.
-        served.space.patch(kinds.POD, served.pods()[0]["metadata"]["name"], {"metadata": {"annotations": {"at": keys}}})
 
     before = served.identities()
     with continuous_load(served, [4], key="first-key") as old_clients:
@@ -117,6 +115,11 @@ def test_rotating_the_key_restarts_nothing_and_causes_no_401(served):
         rotate("second-key")
         eventually(lambda: not accepts("first-key"), timeout=180)
         new_clients.wait_for_more(2)
+
+    served.space.delete(kinds.SECRET, "keys")
+    eventually(lambda: not accepts("second-key"), timeout=180)
+    rotate("second-key")
+    eventually(lambda: accepts("second-key"), timeout=180)
 
     assert old_clients.faults + new_clients.faults == []
     assert served.connection["OPENAI_API_KEY"] == "second-key"
