@@ -177,7 +177,8 @@ def test_the_shared_token_follows_rotation_and_stays_on_the_list(idle):
         other.create(CIS, "model", spec={"model": {"uri": "acme/gated"}})
         other.reason("model", "ModelAccessDenied")
         settle(other, "public")
-        assert [secret["metadata"]["name"] for secret in other.list(kinds.SECRET)] == ["public-connection"]
+        names = [secret["metadata"]["name"] for secret in other.list(kinds.SECRET)]
+        assert names == ["public-admitted-keys", "public-connection"]
 
         home.put_secret("shared", {"HF_TOKEN": "hf_rotated"})
         eventually(lambda: listed.secret("model-hf-token") == {"HF_TOKEN": "hf_rotated"}, timeout=5)
