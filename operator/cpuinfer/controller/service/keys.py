@@ -27,29 +27,32 @@ def deciding_auth(scope: Scope, manifest: Json) -> AuthSpec:
 
 async def keep(scope: Scope, manifest: Json, accepted: Record | None = None) -> None:
     """Writes the connection Secret, and the Secret that the pods mount. Without a record, only the keys change."""
-    service = scope.service
     with scope.attempt("write the API keys"):
         auth = deciding_auth(scope, manifest)
-        connection = scope.live.get(kinds.SECRET, secrets.connection_name(service))
-        held = secrets.read(connection, secrets.API_KEY).decode(errors="replace")
-        source = migrations.key_source(service, connection, scope.rollout.deployment) if connection else ""
         own = await _own_keys(scope, auth)
-        key, source = api_keys.published(service, auth, own, held, source)
-
-        model = secrets.read(connection, secrets.MODEL).decode(errors="replace") or service.name
-        if accepted:
-            model = publishing.published_name(service, scope.serving(accepted), scope.in_use(accepted), model)
-        # A generated key admits only once it is stored, or each pass would admit another.
-        stored = held if key == held else ""
-        with scope.attempt(f"apply the Secret {secrets.connection_name(service)}"):
-            written = await scope.apply(secrets.connection(service, model, key, source))
-            stored = secrets.read(written, secrets.API_KEY).decode(errors="replace")
-        await _admit(scope, auth, guard.split_keys(stored.encode()) if own is None else own)
+        stored = await _publish(scope, auth, own, accepted)
+        await _admit(scope, auth, guard.split_keys(stored) if own is None else own)
         if auth.enabled and own is None and stored:
-            content = secrets.read(connection, secrets.API_KEY) if key == held else stored.encode()
-            api_keys.check(service.with_spec(auth=auth), secrets.connection_name(service), secrets.API_KEY, content)
+            service = scope.service.with_spec(auth=auth)
+            api_keys.check(service, secrets.connection_name(service), secrets.API_KEY, stored)
     if accepted is None:
         await _restart_router(scope)
+
+
+async def _publish(scope: Scope, auth: AuthSpec, own: list[str] | None, accepted: Record | None) -> bytes:
+    """Writes the connection Secret, and returns its key. A new one that could not be stored must not admit."""
+    service, name = scope.service, secrets.connection_name(scope.service)
+    live = scope.live.get(kinds.SECRET, name)
+    held = secrets.read(live, secrets.API_KEY).decode(errors="replace")
+    source = migrations.key_source(service, live, scope.rollout.deployment) if live else ""
+    key, source = api_keys.published(service, auth, own, held, source)
+    with scope.attempt(f"apply the Secret {name}"):
+        model = secrets.read(live, secrets.MODEL).decode(errors="replace") or service.name
+        if accepted:
+            model = publishing.published_name(service, scope.serving(accepted), scope.in_use(accepted), model)
+        written = await scope.apply(secrets.connection(service, model, key, source))
+        return secrets.read(written, secrets.API_KEY)
+    return held.encode() if key == held else b""
 
 
 async def _own_keys(scope: Scope, auth: AuthSpec) -> list[str] | None:
