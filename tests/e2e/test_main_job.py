@@ -108,6 +108,7 @@ def test_deleting_it_leaves_nothing_behind(served):
         names = [live["metadata"]["name"] for kind in (*made, kinds.CONFIG_MAP, kinds.JOB) for live in space.list(kind)]
         return [name for name in names if name != "kube-root-ca.crt"]
 
-    assert len(everything()) == len(made) + 1
+    # One of each, a second Secret and the ConfigMap.
+    assert len(everything()) == len(made) + 2
     space.delete(CIS, served.name)
     eventually(lambda: everything() == [], timeout=120)
