@@ -83,7 +83,7 @@ def test_consumers_come_and_go(space):
 
     space.delete(kinds.SECRET, "ai-support-connection")
     eventually(lambda: key_of(space, "support") not in (None, support))
-    eventually(lambda: admitted(space)["support"] == hashes(key_of(space, "support")))
+    eventually(lambda: admitted(space).get("support") == hashes(key_of(space, "support")))
     edit(space, consumers=TEAMS[:1])
     assert (list(admitted(space)), key_of(space, "search")) == (["support"], None)
     assert template(space, "ai") == pod
