@@ -4,7 +4,6 @@ from cpuinfer.api import kinds
 from cpuinfer.api.base import Json
 from cpuinfer.controller.service.scope import Scope
 from cpuinfer.core.children import ownership
-from cpuinfer.core.edits.in_force import keeps_claim
 from cpuinfer.core.edits.records import Record
 from cpuinfer.core.objects import cache
 
@@ -13,7 +12,7 @@ async def protect(scope: Scope, spec: Json) -> None:
     """Takes the owner off each claim that the spec, which need not be valid, names or asks to keep."""
     own = cache.own_claim_name(scope.service)
     with scope.attempt("remove the owner of a claim that is to be kept"):
-        if keeps_claim(scope.service, spec) and (claim := scope.live.get(kinds.CLAIM, own)) and _is_owned(claim):
+        if cache.keeps_claim(scope.service, spec) and (claim := scope.live.get(kinds.CLAIM, own)) and _is_owned(claim):
             await scope.live.set_owners(claim, ownership.without_service(claim))
         for name in sorted(cache.named_claims(spec) - {own}):
             if name.endswith(cache.OWN_SUFFIX):

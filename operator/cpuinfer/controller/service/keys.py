@@ -88,5 +88,4 @@ async def _restart_router(scope: Scope) -> None:
         noted = router["spec"]["template"]["metadata"]["annotations"]
         wanted = noted | {kinds.KEYS_ANNOTATION: admitted["metadata"]["resourceVersion"]}
         if wanted != noted:
-            change = {"op": "add", "path": "/spec/template/metadata/annotations", "value": wanted}
-            await scope.context.kube.patch(kinds.DEPLOYMENT, router, [change])
+            await scope.live.replace(router, "/spec/template/metadata/annotations", wanted)

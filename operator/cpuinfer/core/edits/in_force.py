@@ -8,7 +8,7 @@ from cpuinfer.api.reasons import Problem
 from cpuinfer.api.resource import InferenceService
 from cpuinfer.core.cluster import Cluster
 from cpuinfer.core.edits.records import Record
-from cpuinfer.core.objects.cache import named_claims, own_claim_name
+from cpuinfer.core.objects.cache import keeps_claim
 from cpuinfer.core.objects.exposure import wanted_kind
 from cpuinfer.core.settings import Settings
 
@@ -42,11 +42,6 @@ def in_force(manifest: Json, accepted: Record, cluster: Cluster, settings: Setti
     if lacks_key_check or _withdraws_address(manifest, recorded.auth.enabled, cluster, settings):
         changes["expose"] = spec.get("expose", {}) | _NOT_EXPOSED
     return InferenceService.parse(manifest | {"spec": _with_valid(manifest, spec, changes)})
-
-
-def keeps_claim(service: InferenceService, spec: Json) -> bool:
-    """Whether that spec, which need not be valid, asks that the service's own claim outlives it."""
-    return bool(spec.get("cache", {}).get("retain")) or own_claim_name(service) in named_claims(spec)
 
 
 def _withdraws_address(manifest: Json, checks_keys: bool, cluster: Cluster, settings: Settings) -> bool:

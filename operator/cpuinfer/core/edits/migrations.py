@@ -1,4 +1,4 @@
-"""Reads what earlier releases have stored as if this one had written it. Nothing else knows their formats."""
+"""Reads what earlier releases have stored as if this one had written it."""
 
 from cpuinfer.api import kinds
 from cpuinfer.api.base import Json

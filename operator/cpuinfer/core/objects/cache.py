@@ -43,6 +43,11 @@ def named_claims(spec: Json) -> set[str]:
     return names | set(filter(None, [spec.get("cache", {}).get("claimName")]))
 
 
+def keeps_claim(service: InferenceService, spec: Json) -> bool:
+    """Whether that spec, which need not be valid, asks that the service's own claim outlives it."""
+    return bool(spec.get("cache", {}).get("retain")) or own_claim_name(service) in named_claims(spec)
+
+
 def is_lent(live: Json) -> bool:
     """True for a service's own claim that another service has named. Nothing deletes it from then on."""
     return LENT_ANNOTATION in live["metadata"].get("annotations", {})
@@ -105,7 +110,7 @@ def claim(service: InferenceService, planned_size: int, live: Json | None) -> Js
         size = max(current, size, key=quantity.parse)
         claim_spec = _claim_spec(None, live["spec"].get("storageClassName"), size)
         claim_spec["accessModes"] = live["spec"]["accessModes"]
-    is_kept = spec.retain or own_claim_name(service) in named_claims(service.spec.to_json()) or (live and is_lent(live))
+    is_kept = keeps_claim(service, service.spec.to_json()) or (live and is_lent(live))
     return child(service, kinds.CLAIM, own_claim_name(service), owned=not is_kept, spec=claim_spec)
 
 
